@@ -1,0 +1,16 @@
+# No vector type crosses the core's interface, so the bindings are compiled once for all its builds.
+file(GLOB binding_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER binding_sources EXCLUDE REGEX "/module.cpp$")
+add_library(petkin_bindings OBJECT ${binding_sources})
+target_compile_features(petkin_bindings PUBLIC cxx_std_20)
+target_compile_options(petkin_bindings PUBLIC -O1)
+target_include_directories(petkin_bindings PUBLIC ${PROJECT_SOURCE_DIR}/cpp)
+target_link_libraries(petkin_bindings PUBLIC pybind11::module)
+
+foreach(build IN LISTS PETKIN_BUILDS)
+  set(module _core_${build})
+  pybind11_add_module(${module} NO_EXTRAS module.cpp)
+  target_compile_definitions(${module} PRIVATE PETKIN_MODULE=${module})
+  target_link_libraries(${module} PRIVATE petkin_bindings petkin_core_${build})
+  install(TARGETS ${module} LIBRARY DESTINATION petkin COMPONENT python)
+endforeach()

@@ -1,0 +1,37 @@
+from . import cardiac as cardiac
+from . import io as io
+from . import motion as motion
+from . import occupancy as occupancy
+from . import simulate as simulate
+from .blood import Blood as Blood
+from .errors import InputError as InputError
+from .fitting import Fit as Fit
+from .fitting import Status as Status
+from .fitting import compare_models as compare_models
+from .fitting import estimate_delay as estimate_delay
+from .fitting import fit as fit
+from .fitting import fit_image as fit_image
+from .frames import Frames as Frames
+from .io import load as load
+from .models import FRTM as FRTM
+from .models import MA1 as MA1
+from .models import MRTM1 as MRTM1
+from .models import MRTM2 as MRTM2
+from .models import SRTM as SRTM
+from .models import SRTM2 as SRTM2
+from .models import BasisPursuit as BasisPursuit
+from .models import Logan as Logan
+from .models import LoganRef as LoganRef
+from .models import OneTissue as OneTissue
+from .models import Patlak as Patlak
+from .models import PatlakRef as PatlakRef
+from .models import Prior as Prior
+from .models import TwoTissue as TwoTissue
+from .motion import Motion as Motion
+from .motion import estimate_motion as estimate_motion
+from .motion import register as register
+from .regions import regional_curves as regional_curves
+from .scan import Scan as Scan
+from .scan import Volume as Volume
+
+__version__: str

@@ -1,0 +1,5 @@
+import sys
+
+from petkin.cli.main import main
+
+sys.exit(main())

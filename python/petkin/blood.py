@@ -1,0 +1,63 @@
+"""The arterial input to a model."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._types import Floats
+from petkin.errors import InputError
+
+MAX_SAMPLES = 1_000_000
+
+
+class Blood:
+    """Arterial curves, decay corrected and in the unit of the tissue curves.
+
+    They are straight between samples, rise from zero at the injection to the first sample, and
+    hold their last value.
+
+    Parameters
+    ----------
+    time : (samples,) array_like
+        Seconds from the injection, increasing.
+    plasma : (samples,) array_like
+        The parent tracer in plasma: the input function.
+    whole_blood : (samples,) array_like, optional
+        What the blood volume contributes to a voxel. Defaults to `plasma`.
+    """
+
+    def __init__(
+        self, time: ArrayLike, plasma: ArrayLike, whole_blood: ArrayLike | None = None
+    ) -> None:
+        self.time: Floats = np.array(time, dtype=float, ndmin=1)
+        self.plasma: Floats = np.array(plasma, dtype=float, ndmin=1)
+        self.whole_blood: Floats = (
+            self.plasma if whole_blood is None else np.array(whole_blood, dtype=float, ndmin=1)
+        )
+        self._check()
+
+    def __repr__(self) -> str:
+        return f"<Blood: {len(self.time)} samples from {self.time[0]:g} s to {self.time[-1]:g} s>"
+
+    def _check(self) -> None:
+        if self.time.ndim != 1 or not 2 <= self.time.size <= MAX_SAMPLES:
+            raise InputError(
+                f"there are {self.time.size} blood samples; petkin takes 2 to {MAX_SAMPLES:,}"
+            )
+        curves = {"time": self.time, "plasma": self.plasma, "whole blood": self.whole_blood}
+        for name, values in curves.items():
+            if values.shape != self.time.shape:
+                raise InputError(
+                    f"there are {self.time.size} times but {values.size} {name} values"
+                )
+            if not np.isfinite(values).all():
+                sample = int(np.argmin(np.isfinite(values)))
+                raise InputError(f"the {name} of blood sample {sample} is {values[sample]}")
+        backwards = np.diff(self.time) <= 0
+        if backwards.any():
+            sample = int(np.argmax(backwards))
+            raise InputError(
+                f"blood times are out of order: {self.time[sample + 1]:g} s "
+                f"follows {self.time[sample]:g} s"
+            )
+        if self.plasma.max() <= 0:
+            raise InputError("the plasma curve has no activity")

@@ -1,0 +1,1 @@
+"""The `petkin` command: one module a command."""

@@ -1,0 +1,85 @@
+"""The timing of a dynamic scan."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._types import Floats
+from petkin.errors import InputError
+
+MAX_FRAMES = 2_000
+
+
+class Frames:
+    """When each frame was acquired. Gaps between frames are allowed; overlaps are not.
+
+    Parameters
+    ----------
+    start, duration : (frames,) array_like
+        Seconds, with `start` counted from the injection.
+    half_life : float, optional
+        Of the isotope, in seconds. Data are always decay corrected; this tells the noise model
+        how much the correction has amplified each frame's noise.
+    """
+
+    def __init__(
+        self, start: ArrayLike, duration: ArrayLike, half_life: float | None = None
+    ) -> None:
+        self.start: Floats = np.array(start, dtype=float, ndmin=1)
+        self.duration: Floats = np.array(duration, dtype=float, ndmin=1)
+        self.half_life = None if half_life is None else float(half_life)
+        self._check()
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def __getitem__(self, which: slice | ArrayLike) -> "Frames":
+        kept = which if isinstance(which, slice) else np.asarray(which)
+        return Frames(self.start[kept], self.duration[kept], self.half_life)
+
+    def __repr__(self) -> str:
+        return f"<Frames: {len(self)} from {self.start[0]:g} s to {self.end[-1]:g} s>"
+
+    @property
+    def end(self) -> Floats:
+        return self.start + self.duration
+
+    @property
+    def mid(self) -> Floats:
+        return self.start + self.duration / 2
+
+    @property
+    def decay_factor(self) -> Floats:
+        """What decay correction to the injection multiplies each frame by."""
+        if self.half_life is None:
+            return np.ones(len(self))
+        rate = np.log(2) / self.half_life
+        return np.exp(rate * self.start) * rate * self.duration / -np.expm1(-rate * self.duration)
+
+    @property
+    def variance_factor(self) -> Floats:
+        """Each frame's counting variance per unit of activity, up to one constant."""
+        return self.decay_factor / self.duration
+
+    def _check(self) -> None:
+        if self.start.ndim != 1 or self.start.shape != self.duration.shape:
+            raise InputError(
+                f"there are {self.start.size} frame starts but {self.duration.size} durations"
+            )
+        if not 1 <= len(self) <= MAX_FRAMES:
+            raise InputError(f"there are {len(self)} frames; petkin takes 1 to {MAX_FRAMES}")
+        if not (np.isfinite(self.start).all() and np.isfinite(self.duration).all()):
+            raise InputError("a frame start or duration is not a number")
+        if (self.duration <= 0).any():
+            frame = int(np.argmax(self.duration <= 0))
+            raise InputError(f"frame {frame} lasts {self.duration[frame]:g} s")
+        if self.half_life is not None and not 0 < self.half_life < np.inf:
+            raise InputError(f"the half-life must be positive, not {self.half_life:g} s")
+        # Converters round times to whole seconds or to six digits.
+        rounding = np.minimum(1 + 1e-5 * np.abs(self.end[:-1]), 0.25 * self.duration[:-1])
+        overlaps = self.end[:-1] - self.start[1:] > rounding
+        if overlaps.any():
+            frame = int(np.argmax(overlaps))
+            raise InputError(
+                f"frames overlap: frame {frame} ends at {self.end[frame]:g} s, "
+                f"but frame {frame + 1} starts at {self.start[frame + 1]:g} s"
+            )

@@ -1,0 +1,73 @@
+"""Images in memory: a dynamic scan, and a single volume such as a mask or an MR."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._types import Array, Floats
+from petkin.errors import InputError
+from petkin.frames import Frames
+
+
+class Volume:
+    """A 3D array and the affine that takes its voxel indices to RAS millimetres."""
+
+    def __init__(self, data: ArrayLike, affine: ArrayLike) -> None:
+        self.data: Array = np.asarray(data)
+        self.affine = _checked_affine(affine)
+        if self.data.ndim != 3:
+            raise InputError(f"a volume has 3 axes, but this one has shape {self.data.shape}")
+
+
+class Scan:
+    """A decay-corrected dynamic image. The data are not copied and may have any memory layout.
+
+    Parameters
+    ----------
+    data : (x, y, z, frames) array_like
+    affine : (4, 4) array_like
+        Takes voxel indices to RAS millimetres.
+    frames : Frames
+    units : str, optional
+        Of the activity, such as ``"Bq/mL"``.
+    nan_is_missing : bool
+        Whether NaN marks a sample that was never measured, as after motion correction. Fits leave
+        such samples out. Otherwise NaN is a fault, and its voxel gets the status "not finite".
+    """
+
+    def __init__(
+        self,
+        data: ArrayLike,
+        affine: ArrayLike,
+        frames: Frames,
+        *,
+        units: str | None = None,
+        nan_is_missing: bool = False,
+    ) -> None:
+        self.data: Array = np.asarray(data)
+        self.affine = _checked_affine(affine)
+        self.frames = frames
+        self.units = units
+        self.nan_is_missing = nan_is_missing
+        if self.data.ndim != 4:
+            raise InputError(f"a scan has 4 axes, but this one has shape {self.data.shape}")
+        if self.data.shape[3] != len(frames):
+            raise InputError(
+                f"the image has {self.data.shape[3]} frames, but its timing has {len(frames)}"
+            )
+
+    def __repr__(self) -> str:
+        return f"<Scan: {'x'.join(map(str, self.data.shape))}>"
+
+    @property
+    def voxel_size(self) -> Floats:
+        """Millimetres along each of the three array axes."""
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+
+def _checked_affine(affine: ArrayLike) -> Floats:
+    matrix = np.array(affine, dtype=float)
+    if matrix.shape != (4, 4):
+        raise InputError(f"an affine is 4x4, but this one has shape {matrix.shape}")
+    if not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix[:3, :3]) < 3:
+        raise InputError(f"the affine cannot be inverted: {matrix.tolist()}")
+    return matrix

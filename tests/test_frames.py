@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+from scipy.integrate import quad
+
+import petkin
+
+
+def test_decay_factor_undoes_the_mean_decay_over_each_frame():
+    frames = petkin.Frames([0, 60, 300], [60, 120, 600], half_life=75.45)
+    remaining = [
+        quad(lambda t: 0.5 ** (t / 75.45), start, end)[0] / (end - start)
+        for start, end in zip(frames.start, frames.end, strict=True)
+    ]
+    np.testing.assert_allclose(frames.decay_factor * remaining, 1)
+
+
+@pytest.mark.parametrize(
+    ("start", "duration", "cause"),
+    [
+        ([0, 10], [10], "2 frame starts but 1 durations"),
+        ([0, 10], [20, 10], "frame 0 ends at 20 s"),
+        ([0, 10], [10, 0], "frame 1 lasts 0 s"),
+        ([0, np.nan], [10, 10], "not a number"),
+        ([], [], "0 frames"),
+    ],
+)
+def test_impossible_timing_is_refused_with_its_cause(start, duration, cause):
+    with pytest.raises(petkin.InputError, match=cause):
+        petkin.Frames(start, duration)
