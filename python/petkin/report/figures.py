@@ -1,0 +1,35 @@
+"""Matplotlib figures in the reports' style, made without pyplot's global state."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import StringIO
+
+from matplotlib import style, ticker
+from matplotlib.figure import Figure
+
+from petkin.report.style import MATPLOTLIB
+
+PAGE_WIDTH = 11.0  # inches
+
+
+@contextmanager
+def styled_figure(height: float) -> Iterator[Figure]:
+    """An empty figure as wide as the page. Draw and save it before the context ends."""
+    with style.context(["default", MATPLOTLIB]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield Figure(figsize=(PAGE_WIDTH, height), layout="constrained")
+
+
+def to_svg(figure: Figure) -> bytes:
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            # Logarithmic axes label themselves in math text, which is switched off.
+            if isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext):
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter(ticker.LogFormatter(minor_thresholds=(1, 0.4)))
+    text = StringIO()
+    figure.savefig(text, format="svg", metadata={"Date": None})
+    not_allowed_in_xml = r"[\x00-\x08\x0b\x0c\x0e-\x1f]"
+    return re.sub(not_allowed_in_xml, " ", text.getvalue()).encode(errors="replace")

@@ -1,0 +1,63 @@
+"""Pictures of slices through a volume, in neurological orientation."""
+
+from dataclasses import dataclass
+from io import BytesIO
+
+import numpy as np
+from matplotlib import colormaps, colors, image
+from nibabel import orientations
+
+from petkin._types import Array, Floats
+
+# For each RAS axis that is cut: where, as fractions of the content, and what is on the left.
+CUTS = {2: ((0.3, 0.5, 0.7), "L"), 1: ((0.5,), "L"), 0: ((0.45,), "P")}
+MAX_PIXELS = 400
+
+
+@dataclass(frozen=True)
+class Slice:
+    values: Array  # rows from the top down
+    aspect: float  # width over height, in mm
+    left: str
+
+
+def cut(volume: Array, affine: Floats) -> list[Slice]:
+    """Axial, coronal and sagittal slices, cropped to the voxels that are finite and not zero."""
+    orientation = orientations.io_orientation(affine)
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)[np.argsort(orientation[:, 0])]
+    volume = _crop(orientations.apply_orientation(volume, orientation))
+    thinnest = int(np.argmin(volume.shape))
+    slices = []
+    for axis in CUTS if volume.shape[thinnest] > 1 else [thinnest]:
+        fractions, left = CUTS[axis]
+        width, height = np.delete(spacing * volume.shape, axis)
+        for index in sorted({int(fraction * volume.shape[axis]) for fraction in fractions}):
+            plane = np.moveaxis(volume, axis, 0)[index].T[::-1]
+            step = 1 + max(plane.shape) // MAX_PIXELS
+            slices.append(Slice(plane[::step, ::step].astype(float), width / height, left))
+    return slices
+
+
+def robust_limits(slices: list[Slice]) -> tuple[float, float]:
+    """From zero, or from below it where many values are negative, to just short of the top."""
+    values = np.concatenate([each.values.ravel() for each in slices])
+    values = values[np.isfinite(values) & (values != 0)]
+    low, high = np.percentile(values, [5, 99]) if values.size else (0.0, 1.0)
+    low = min(low, 0.0)
+    return low, high if high > low else low + 1
+
+
+def to_png(values: Array, colour_map: str | colors.Colormap, limits: tuple[float, float]) -> bytes:
+    """NaN is transparent."""
+    png = BytesIO()
+    pixels = colormaps.get_cmap(colour_map)(colors.Normalize(*limits)(values), bytes=True)
+    image.imsave(png, pixels, format="png", metadata={"Software": None})
+    return png.getvalue()
+
+
+def _crop(volume: Array) -> Array:
+    content = np.isfinite(volume) & (volume != 0)
+    if not content.any():
+        return volume
+    used = [np.flatnonzero(content.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    return volume[tuple(slice(max(index[0] - 1, 0), index[-1] + 2) for index in used)]
