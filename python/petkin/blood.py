@@ -4,7 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petkin._types import Floats
+from petkin.basis import interpolate_frames
 from petkin.errors import InputError
+from petkin.frames import Frames
 
 MAX_SAMPLES = 1_000_000
 
@@ -34,6 +36,15 @@ class Blood:
             self.plasma if whole_blood is None else np.array(whole_blood, dtype=float, ndmin=1)
         )
         self._check()
+
+    @classmethod
+    def from_frames(
+        cls, frames: Frames, plasma: ArrayLike, whole_blood: ArrayLike | None = None
+    ) -> "Blood":
+        """An image-derived input: the curves whose frame averages are the given values."""
+        time, parent = interpolate_frames(frames, plasma)
+        whole = None if whole_blood is None else interpolate_frames(frames, whole_blood)[1]
+        return cls(time, parent, whole)
 
     def __repr__(self) -> str:
         return f"<Blood: {len(self.time)} samples from {self.time[0]:g} s to {self.time[-1]:g} s>"

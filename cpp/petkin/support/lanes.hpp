@@ -13,6 +13,7 @@
 #include "petkin/support/execution.hpp"
 
 #define PETKIN_INLINE [[gnu::always_inline]] inline
+#define PETKIN_UNROLL _Pragma("GCC unroll 32")
 
 namespace petkin {
 

@@ -1,0 +1,25 @@
+#include "bindings/binding.hpp"
+#include "petkin/kinetics/convolution.hpp"
+
+namespace petkin::bindings {
+namespace {
+
+using Values = Dense<double>;
+
+const Subject kKinetics([](py::module_& module) {
+  module.def("frame_average", [](const Values& start, const Values& duration, const Values& time,
+                                 const Values& value) {
+    const auto averages =
+        frame_average({to_vector(start), to_vector(duration)}, {to_vector(time), to_vector(value)});
+    return Values(start.size(), averages.data());
+  });
+  module.def("exponential_basis", [](const Values& start, const Values& duration,
+                                     const Values& time, const Values& value, const Values& rates) {
+    const auto basis = exponential_basis({to_vector(start), to_vector(duration)},
+                                         {to_vector(time), to_vector(value)}, view(rates));
+    return Values({start.size(), rates.size()}, basis.data());
+  });
+});
+
+}  // namespace
+}  // namespace petkin::bindings

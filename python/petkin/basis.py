@@ -1,0 +1,75 @@
+"""Between continuous curves and their frame averages.
+
+A continuous curve is given by samples. It is straight between them, rises from zero at the
+injection to the first one, and holds its last value.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._native import core
+from petkin._types import Floats
+from petkin.errors import InputError
+from petkin.frames import Frames
+
+
+def from_injection(time: ArrayLike, values: ArrayLike) -> tuple[Floats, Floats]:
+    """The samples, led by a zero at the injection if they begin after it."""
+    times, levels = np.asarray(time, dtype=float), np.asarray(values, dtype=float)
+    if times[0] <= 0:
+        return times, levels
+    return np.r_[0.0, times], np.r_[0.0, levels]
+
+
+def frame_average(frames: Frames, time: ArrayLike, values: ArrayLike) -> Floats:
+    """The curve's average over each frame."""
+    return core.frame_average(frames.start, frames.duration, *from_injection(time, values))
+
+
+def exponential_basis(
+    frames: Frames, time: ArrayLike, values: ArrayLike, rates: ArrayLike
+) -> Floats:
+    """Frame averages of ``exp(-rate t)`` convolved with the curve, as (rates, frames).
+
+    Rates are per minute, so the result is in activity times minutes. Rate 0 gives the running
+    integral.
+    """
+    curve = from_injection(time, values)
+    return core.exponential_basis(frames.start, frames.duration, *curve, rates).T
+
+
+def interpolate_frames(frames: Frames, values: ArrayLike) -> tuple[Floats, Floats]:
+    """A continuous curve, as times and values, whose frame averages are exactly `values`.
+
+    Joining the values at mid-frame would flatten a peak and lose area under it.
+    """
+    averages = np.asarray(values, dtype=float)
+    if averages.shape != (len(frames),):
+        raise InputError(f"there are {len(frames)} frames but {averages.size} values")
+    if not np.isfinite(averages).all():
+        raise InputError(f"frame {np.argmin(np.isfinite(averages))} of the input curve is missing")
+    start = frames.start
+    end = np.minimum(frames.end, np.r_[start[1:], np.inf])
+    mid = (start + end) / 2
+    at_start, at_end = _edge_values(start, end, averages)
+    # The middle takes whatever value gives the frame its average.
+    at_mid = 2 * averages - (at_start + at_end) / 2
+    time, first = np.unique(np.c_[start, mid, end], return_index=True)
+    return time, np.c_[at_start, at_mid, at_end].ravel()[first]
+
+
+def _edge_values(start: Floats, end: Floats, averages: Floats) -> tuple[Floats, Floats]:
+    mid = (start + end) / 2
+    knots, levels = np.r_[min(start[0], 0), mid], np.r_[0, averages]
+    # Carry the last slope on to the end of the scan.
+    slope = (levels[-1] - levels[-2]) / (knots[-1] - knots[-2])
+    knots, levels = np.r_[knots, end[-1]], np.r_[levels, levels[-1] + slope * (end[-1] - mid[-1])]
+    # Beside a nearly empty frame an edge must stay low, or that frame's middle would go negative.
+    ceiling = 2 * np.abs(averages)
+    joined = np.r_[end[:-1] >= start[1:], False]
+    end_ceiling = np.where(joined, np.minimum(ceiling, np.roll(ceiling, -1)), ceiling)
+    start_ceiling = np.where(np.roll(joined, 1), np.roll(end_ceiling, 1), ceiling)
+    return (
+        np.minimum(np.interp(start, knots, levels), start_ceiling),
+        np.minimum(np.interp(end, knots, levels), end_ceiling),
+    )

@@ -1,0 +1,88 @@
+"""Any array of curves as the flat list that the core reads, without copying it."""
+
+import copy
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._types import Array, Booleans
+from petkin.errors import InputError
+
+
+class Curves:
+    """The curves of ``data[..., frame]``, or those in `mask`, listed in the order of memory.
+
+    The core reads curve ``i`` at ``positions[i] * stride`` bytes into `data`, or at ``i * stride``
+    if `positions` is None.
+    """
+
+    def __init__(self, data: ArrayLike, mask: Booleans | None = None) -> None:
+        self.data = _as_floats(data)
+        self.shape: tuple[int, ...] = self.data.shape[:-1]
+        steps = [abs(step) for step, size in self._axes() if size > 1]
+        self.order: Literal["C", "F"] = "F" if steps and steps[0] < steps[-1] else "C"
+        #: Which curves are listed, as indices into the flattened leading axes; None for all.
+        self.chosen = None if mask is None else np.flatnonzero(mask.ravel(self.order))
+        self.stride, self.positions = self._locate()
+
+    def __len__(self) -> int:
+        return int(np.prod(self.shape)) if self.chosen is None else len(self.chosen)
+
+    def __getitem__(self, which: slice | Array) -> "Curves":
+        """Some of the listed curves."""
+        part = copy.copy(self)
+        listed = np.arange(len(self)) if self.chosen is None else self.chosen
+        part.chosen = np.ascontiguousarray(listed[which])
+        part.stride, part.positions = part._locate()
+        return part
+
+    def to_array(self) -> Array:
+        """A copy of the listed curves, as (curves, frames)."""
+        if self.chosen is None:
+            return self.data.reshape(len(self), self.data.shape[-1], order=self.order)
+        return self.data[np.unravel_index(self.chosen, self.shape, order=self.order)]
+
+    def gather(self, values: ArrayLike) -> Array:
+        """One value for each listed curve, from an array shaped like the leading axes."""
+        flat = np.broadcast_to(values, self.shape).ravel(self.order)
+        return flat if self.chosen is None else flat[self.chosen]
+
+    def scatter(self, rows: Array, fill: float = np.nan) -> Array:
+        """From ``rows[..., curve]`` to an array with the leading axes of the data last."""
+        lead = rows.shape[:-1]
+        if self.chosen is not None:
+            whole = np.full((*lead, int(np.prod(self.shape))), fill, rows.dtype)
+            for index in np.ndindex(lead):
+                whole[index][self.chosen] = rows[index]
+            rows = whole
+        if self.order == "C":
+            return rows.reshape(lead + self.shape)
+        axes = range(len(lead), len(lead) + len(self.shape))
+        return rows.reshape(lead + self.shape[::-1]).transpose(*range(len(lead)), *axes[::-1])
+
+    def _axes(self) -> list[tuple[int, int]]:
+        return list(zip(self.data.strides, self.shape, strict=False))
+
+    def _locate(self) -> tuple[int, Array | None]:
+        fastest_first = self._axes() if self.order == "F" else self._axes()[::-1]
+        axes = [(step, size) for step, size in fastest_first if size > 1]
+        if all(axes[i + 1][0] == step * size for i, (step, size) in enumerate(axes[:-1])):
+            return (axes[0][0] if axes else 0), self.chosen
+        listed = np.arange(len(self)) if self.chosen is None else self.chosen
+        offsets = np.zeros(len(listed), np.intp)
+        for step, size in axes:
+            listed, along = np.divmod(listed, size)
+            offsets += along * step
+        return 1, offsets
+
+
+def _as_floats(data: ArrayLike) -> Array:
+    array = np.asarray(data)
+    if array.ndim == 0 or array.dtype.kind not in "fiu":
+        raise InputError(f"curves are arrays of real numbers, not {array.dtype} {array.shape}")
+    if np.ma.is_masked(data):
+        return np.ma.filled(np.ma.asarray(data, dtype=float), np.nan)
+    if array.dtype in (np.float32, np.float64):
+        return array
+    return array.astype(np.float64 if array.itemsize > 4 else np.float32)
