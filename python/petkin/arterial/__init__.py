@@ -1,0 +1,17 @@
+"""From blood samples to an input function."""
+
+from petkin.arterial.parent import PARENT_MODELS, ParentFraction, fit_parent_fraction
+from petkin.arterial.process import InputFunction, process_blood
+from petkin.arterial.recording import Curve, Recording
+from petkin.arterial.scale import check_scale
+
+__all__ = [
+    "PARENT_MODELS",
+    "Curve",
+    "InputFunction",
+    "ParentFraction",
+    "Recording",
+    "check_scale",
+    "fit_parent_fraction",
+    "process_blood",
+]

@@ -1,0 +1,52 @@
+"""Whether the samples cover the scan, and the tail that takes them to its end."""
+
+import logging
+
+import numpy as np
+
+from petkin.arterial.recording import Curve
+from petkin.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+FIRST_PASS = 120.0  # seconds, by which a bolus has peaked
+
+
+def check_coverage(plasma: Curve, end: float | None) -> None:
+    """Refuse samples that miss the peak or most of a scan that ends at `end` seconds."""
+    drawn = plasma[plasma.time > 0]
+    if len(plasma) < 2 or not drawn or drawn.values.max() <= 0:
+        raise InputError("the blood has no samples with activity after the injection")
+    last = drawn.time[-1]
+    if end is not None and not end / 3 <= last <= 30 * end:
+        raise InputError(
+            f"the blood samples end at {last:g} s, but the scan ends at {end:g} s. "
+            "Are their times in another unit, or is a file of samples missing?"
+        )
+    if drawn.time[0] > FIRST_PASS:
+        missed = f"the first blood sample is at {drawn.time[0]:g} s, so it misses a bolus's peak"
+        # Only a curve that climbs from a low start, as in an infusion, can do without.
+        if drawn.values[0] > 0.5 * drawn.values.max():
+            raise InputError(f"{missed}. Add the autosampler's recording")
+        logger.warning(missed)
+    if end is not None and last < 0.8 * end:
+        logger.warning(
+            "the blood samples end at %g s and are extrapolated to the end of the scan at %g s",
+            last,
+            end,
+        )
+
+
+def extend_tail(curve: Curve, end: float) -> Curve:
+    """Continue a curve to `end` at the rate at which its second half falls, or level."""
+    last = curve.time[-1]
+    if end <= last:
+        return curve
+    tail = curve[(curve.time >= min(last / 2, curve.time[-3:][0])) & (curve.values > 0)]
+    tail = tail[tail.time > curve.peak_time]
+    level, rate = curve.values[-1], 0.0
+    if len(tail) >= 2:
+        slope, log_level = np.polyfit(tail.time - last, np.log(tail.values), 1)
+        level, rate = np.exp(log_level), min(slope, 0.0)
+    time = np.linspace(last, end, 2 + int(20 * (end - last) / end))[1:]
+    return Curve.pooled([curve, Curve(time, level * np.exp(rate * (time - last)))])

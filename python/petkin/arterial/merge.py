@@ -1,0 +1,92 @@
+"""One curve from an autosampler's many early samples and the manual ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from petkin._types import Booleans, Floats
+from petkin.arterial.dispersion import correct_dispersion
+from petkin.arterial.recording import Curve
+
+CONTINUOUS_SPACING = 5.0  # seconds between samples, at most
+LONGEST_PAUSE = 30.0  # seconds; after that, an autosampler was not measuring
+SETTLING_TIME = 45.0  # seconds after the peak in which a small timing error spoils a comparison
+
+
+@dataclass(frozen=True)
+class Merged:
+    """A merged curve and what it was made from.
+
+    `calibration` holds the factors by which the manual samples exceed the autosampler, and `gain`
+    is what the autosampler was multiplied by. Each is empty where it does not apply.
+    """
+
+    curve: Curve
+    manual: Curve
+    autosampler: Curve
+    calibration: Curve
+    gain: Curve
+    dispersion: float
+
+
+def merge(recorded: Sequence[tuple[Curve, float]], dispersion: float | None = None) -> Merged:
+    """Merge recordings of one quantity, each given with its dispersion constant.
+
+    An autosampler gives the shape for as long as it ran, and manual samples, which are counted in
+    a calibrated well counter, give the level. Only the most finely sampled recording is corrected
+    for dispersion, with `dispersion` if that is given.
+    """
+    nothing = Curve.pooled([])
+    recorded = sorted((each for each in recorded if each[0]), key=lambda each: _spacing(each[0]))
+    if not recorded:
+        return Merged(nothing, nothing, nothing, nothing, nothing, 0.0)
+    finest, others = recorded[0][0], [curve for curve, _ in recorded[1:]]
+    dispersion = recorded[0][1] if dispersion is None else dispersion
+    corrected = correct_dispersion(finest, dispersion)
+    if _spacing(finest) > CONTINUOUS_SPACING:
+        curve, manual = Curve.pooled([corrected, *others]), Curve.pooled([finest, *others])
+        return Merged(curve, manual, nothing, nothing, nothing, dispersion)
+
+    manual = Curve.pooled(others)
+    calibration = level_ratio(manual, corrected)
+    gain = _trend(calibration)
+    if gain:
+        corrected = Curve(corrected.time, corrected.values * gain(corrected.time))
+    curve = Curve.pooled([corrected, manual[~is_running(finest, manual.time)]])
+    return Merged(curve, manual, finest, calibration, gain, dispersion)
+
+
+def is_running(curve: Curve, time: Floats) -> Booleans:
+    """Whether each time lies between two closely spaced samples of a curve."""
+    edges = np.concatenate([[-np.inf], curve.time, [np.inf]])
+    after = np.searchsorted(edges, time)
+    return edges[after] - edges[after - 1] <= LONGEST_PAUSE
+
+
+def level_ratio(samples: Curve, continuous: Curve) -> Curve:
+    """Samples over a continuous curve, wherever that ran and had settled after its first pass."""
+    first_pass = continuous[continuous.time <= continuous.time[0] + 240].peak_time
+    samples = samples[
+        is_running(continuous, samples.time) & (samples.time > first_pass + SETTLING_TIME)
+    ]
+    reach = 1.0 + 0.05 * (samples.time - first_pass)
+    level = continuous.mean(samples.time - reach, samples.time + reach)
+    usable = (level > 0) & (samples.values > 0)
+    return Curve(samples.time[usable], samples.values[usable] / level[usable])
+
+
+def _spacing(curve: Curve) -> float:
+    return float(np.median(np.diff(curve.time))) if len(curve) >= 10 else np.inf
+
+
+def _trend(factors: Curve) -> Curve:
+    """A line that ignores outliers. Factors drift when the tracer sticks to the tubing."""
+    if not factors:
+        return factors
+    slope, half = 0.0, len(factors) // 2
+    if len(factors) >= 4:
+        early, late = factors[:half], factors[-half:]
+        slope = float(np.median((late.values - early.values) / (late.time - early.time)))
+    line = np.median(factors.values - slope * factors.time) + slope * factors.time
+    return Curve(factors.time, np.clip(line, factors.values.min(), factors.values.max()))

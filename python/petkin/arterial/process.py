@@ -1,0 +1,98 @@
+"""The steps from recordings to an input function, in order."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from petkin.arterial.coverage import check_coverage, extend_tail
+from petkin.arterial.merge import Merged, merge
+from petkin.arterial.parent import ParentFraction, fit_parent_fraction
+from petkin.arterial.plasma import complete_plasma, complete_whole_blood, plasma_ratio
+from petkin.arterial.recording import Curve, Recording
+from petkin.blood import Blood
+from petkin.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class InputFunction:
+    """The `blood` that models take, and every step on the way to it."""
+
+    blood: Blood
+    whole_blood: Merged
+    measured_plasma: Merged
+    ratio: Curve  #: plasma over whole blood; empty unless both are known
+    plasma: Curve  #: before the parent fraction is applied and the tail is added
+    parent_fraction: ParentFraction
+
+
+def process_blood(
+    recordings: Recording | Sequence[Recording],
+    *,
+    end: float | None = None,
+    parent_model: str = "auto",
+    dispersion: float | None = None,
+) -> InputFunction:
+    """Make an input function from blood samples. A finished one passes through unchanged.
+
+    Parameters
+    ----------
+    recordings : Recording or sequence of them
+    end : float, optional
+        When the scan ends, in seconds. The curves are extrapolated that far.
+    parent_model : str
+        One of `PARENT_MODELS`; see `fit_parent_fraction`.
+    dispersion : float, optional
+        A time constant in seconds, in place of the one that the recordings state.
+    """
+    if isinstance(recordings, Recording):
+        recordings = [recordings]
+    corrected = any(each.parent_plasma for each in recordings)
+    whole_blood = merge([(each.whole_blood, each.dispersion) for each in recordings], dispersion)
+    plasmas = [(r.parent_plasma if corrected else r.plasma, r.dispersion) for r in recordings]
+    # Manual plasma samples beside an autosampler did not pass through its tubing.
+    manual = 2 * sum(len(curve) for curve, _ in plasmas) < len(whole_blood.autosampler)
+    measured = merge(plasmas, 0.0 if manual else dispersion)
+
+    ratio = Curve.pooled(each.plasma_ratio for each in recordings)
+    ratio = ratio[ratio.values > 0] or plasma_ratio(
+        measured.curve, whole_blood.curve, whole_blood.manual or whole_blood.curve
+    )
+    _check_ratio(ratio, lowest=0.005 if corrected else 0.1)
+    if whole_blood.curve and not measured.curve and not ratio:
+        logger.warning("the blood has no plasma samples, so plasma is taken to equal whole blood")
+    plasma = complete_plasma(measured.curve, whole_blood.curve, ratio)
+    check_coverage(plasma, end)
+
+    fractions = Curve.pooled(() if corrected else (each.parent_fraction for each in recordings))
+    fraction = fit_parent_fraction(
+        fractions.time, fractions.values, "interpolation" if corrected else parent_model
+    )
+    whole = complete_whole_blood(plasma, whole_blood.curve, ratio)
+    blood = _sampled_together(plasma, whole, fraction, end or 0.0)
+    return InputFunction(blood, whole_blood, measured, ratio, plasma, fraction)
+
+
+def _check_ratio(ratio: Curve, lowest: float) -> None:
+    if ratio and not lowest <= np.median(ratio.values) <= 10:
+        raise InputError(
+            f"plasma has {np.median(ratio.values):.3g} times the activity of whole blood, "
+            "so the unit of one of them is wrong"
+        )
+
+
+def _sampled_together(
+    plasma: Curve, whole_blood: Curve, fraction: ParentFraction, end: float
+) -> Blood:
+    plasma, whole_blood = extend_tail(plasma, end), extend_tail(whole_blood, end)
+    time = np.union1d(plasma.time, whole_blood.time)
+    if np.ptp(fraction(time)) > 0:
+        # The fraction bends between plasma samples that are minutes apart.
+        between = np.linspace(time[0], time[-1], 60)[1:-1]
+        gaps = np.diff(time)[np.searchsorted(time, between) - 1]
+        time = np.union1d(time, between[gaps > 120].round())
+    parent = plasma(time) * fraction(time)
+    return Blood(time, np.maximum(parent, 0.0), np.maximum(whole_blood(time), 0.0))
