@@ -22,7 +22,7 @@ def plasma(t):
 
 
 def hill(t):
-    return 0.1 + 0.9 / (1 + (t / 700) ** 2)
+    return 0.1 + 0.9 / (1 + (t / 700) ** 1.6)
 
 
 def recordings(gain=1.0, unit=1.0, seconds=SECONDS):
