@@ -1,0 +1,187 @@
+#include "petkin/registration/resample.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <stdexcept>
+
+#include "petkin/registration/sampler.hpp"
+#include "petkin/support/parallel.hpp"
+
+namespace petkin {
+namespace {
+
+/// Calls `make_worker(execution)` for a function of the frame, and runs that on every frame.
+/// Threads share out small frames, and work together on each large one, which spares memory.
+template <class MakeWorker>
+void for_each_frame(Index frames, Index voxels, const Execution& execution,
+                    const MakeWorker& make_worker) {
+  if (voxels < 3'000'000 && frames >= thread_count(execution)) {
+    const Execution alone{1, {}};
+    std::vector<std::optional<decltype(make_worker(alone))>> workers(thread_count(execution));
+    parallel_for(frames, 1, execution, [&](const Chunk& chunk) {
+      if (!workers[chunk.thread]) workers[chunk.thread].emplace(make_worker(alone));
+      (*workers[chunk.thread])(chunk.begin);
+    });
+    return;
+  }
+  Index frame = 0;
+  Execution together{execution.threads, {}};
+  if (execution.progress) {
+    together.progress = [&](double) {
+      execution.progress(static_cast<double>(frame) / static_cast<double>(frames));
+    };
+  }
+  for (auto worker = make_worker(together); frame < frames; ++frame) worker(frame);
+}
+
+/// Whether every voxel lands on a voxel, so that copying is exact.
+bool keeps_voxels(const Affine& matrix) {
+  return std::ranges::all_of(matrix, [](const auto& row) {
+    return std::ranges::all_of(row, [](double v) { return std::abs(v - std::round(v)) < 1e-9; });
+  });
+}
+
+void sample_slice(const Sampler& sampler, const Affine& matrix, float outside, const Shape& shape,
+                  Index z, float* result) {
+  for (Index y = 0; y < shape[1]; ++y, result += shape[0]) {
+    Points start;
+    Points step;
+    for (int axis = 0; axis < 3; ++axis) {
+      const auto& m = matrix[axis];
+      start[axis] =
+          static_cast<float>(m[1] * static_cast<double>(y) + m[2] * static_cast<double>(z) + m[3]);
+      step[axis] = static_cast<float>(m[0]);
+    }
+    for (Index x = 0; x < shape[0]; x += kLanes) {
+      const Lanes along = lane_numbers() + static_cast<float>(x);
+      const Lanes values = sampler(
+          {start[0] + step[0] * along, start[1] + step[1] * along, start[2] + step[2] * along},
+          outside);
+      if (x + kLanes <= shape[0]) {
+        values.store(result + x);
+      } else {
+        for (Index lane = 0; x + lane < shape[0]; ++lane) result[x + lane] = values[lane];
+      }
+    }
+  }
+}
+
+/// The axes of a block mean, in the order of the source's memory.
+struct BlockAxis {
+  Index block;
+  Index count;
+  Index stride;
+  Index result_stride;
+  /// One for each position in the source.
+  std::vector<float> weights;
+};
+
+/// Averages the blocks along the first axis, at the given block of the other three.
+template <class T>
+void mean_row(const T* source, const std::array<BlockAxis, 4>& axes, const Shape& at,
+              std::vector<float>& scratch, float* result) {
+  const BlockAxis& along = axes[0];
+  const Index length = along.count * along.block;
+  scratch.assign(2 * length, 0.0F);
+  float* total = scratch.data();
+  float* weight = total + length;
+  for (Index k = at[2] * axes[3].block; k < (at[2] + 1) * axes[3].block; ++k) {
+    for (Index j = at[1] * axes[2].block; j < (at[1] + 1) * axes[2].block; ++j) {
+      for (Index i = at[0] * axes[1].block; i < (at[0] + 1) * axes[1].block; ++i) {
+        const T* row = source + i * axes[1].stride + j * axes[2].stride + k * axes[3].stride;
+        const float row_weight = axes[1].weights[i] * axes[2].weights[j] * axes[3].weights[k];
+        for (Index x = 0; x < length; ++x) {
+          const auto value = static_cast<float>(row[x * along.stride]);
+          total[x] += std::isfinite(value) ? row_weight * value : 0.0F;
+          weight[x] += std::isfinite(value) ? row_weight : 0.0F;
+        }
+      }
+    }
+  }
+  for (int axis = 1; axis < 4; ++axis) result += at[axis - 1] * axes[axis].result_stride;
+  for (Index b = 0; b < along.count; ++b) {
+    float block_total = 0;
+    float block_weight = 0;
+    for (Index x = b * along.block; x < (b + 1) * along.block; ++x) {
+      block_total += along.weights[x] * total[x];
+      block_weight += along.weights[x] * weight[x];
+    }
+    result[b * along.result_stride] = block_total / block_weight;
+  }
+}
+
+}  // namespace
+
+void resample(const Series& source, std::span<const Affine> to_source, Interpolation interpolation,
+              float outside, const Shape& shape, float* result, const Execution& execution) {
+  if (std::ssize(to_source) != source.frames()) {
+    throw std::invalid_argument("resampling takes one matrix a frame");
+  }
+  const Index slice = shape[0] * shape[1];
+  const Index voxels = std::max(voxel_count(shape), voxel_count(source.grid()));
+  for_each_frame(source.frames(), voxels, execution, [&](const Execution& inner) {
+    return [&, sampler = Sampler(source.grid())](Index frame) mutable {
+      const Affine& matrix = to_source[frame];
+      sampler.load(source, frame, keeps_voxels(matrix) ? Interpolation::kNearest : interpolation,
+                   inner);
+      parallel_for(shape[2], 4, inner, [&](const Chunk& chunk) {
+        for (Index z = chunk.begin; z < chunk.end; ++z) {
+          sample_slice(sampler, matrix, outside, shape, z, result + (frame * shape[2] + z) * slice);
+        }
+      });
+    };
+  });
+}
+
+void smooth(const Series& source, const std::array<double, 3>& sigma, float* result,
+            const Execution& execution) {
+  const std::array kernels{gaussian_kernel(sigma[0]), gaussian_kernel(sigma[1]),
+                           gaussian_kernel(sigma[2])};
+  const Shape shape = source.grid();
+  for_each_frame(source.frames(), voxel_count(shape), execution, [&](const Execution& inner) {
+    return [&, volume = PaddedVolume(shape)](Index frame) mutable {
+      std::optional<PaddedVolume> holes;
+      if (volume.load(source, frame, inner)) holes = volume.patch_holes();
+      volume.convolve(kernels, inner);
+      float* to = result + frame * voxel_count(shape);
+      for (Index z = 0; z < shape[2]; ++z) {
+        for (Index y = 0; y < shape[1]; ++y, to += shape[0]) {
+          std::copy_n(volume.row(y, z), shape[0], to);
+          for (Index x = 0; holes && x < shape[0]; ++x) {
+            if (holes->row(y, z)[x] != 0) to[x] = kMissing;
+          }
+        }
+      }
+    };
+  });
+}
+
+void block_mean(const Series& source, const std::array<Index, 4>& block,
+                std::span<const float> frame_weights, float* result, const Execution& execution) {
+  if (std::ranges::min(block) < 1 || std::ssize(frame_weights) != source.frames()) {
+    throw std::invalid_argument("a block mean takes positive blocks and one weight a frame");
+  }
+  std::array<BlockAxis, 4> axes;
+  Index size = 1;
+  for (int axis = 0; axis < 4; ++axis) {
+    axes[axis] = {block[axis], source.shape[axis] / block[axis], source.strides[axis], size,
+                  std::vector(source.shape[axis], 1.0F)};
+    size *= axes[axis].count;
+  }
+  if (size == 0) return;
+  std::ranges::copy(frame_weights, axes[3].weights.begin());
+  std::ranges::sort(axes, {}, [](const BlockAxis& axis) {
+    return std::pair(axis.weights.size() == 1, std::abs(axis.stride));
+  });
+  parallel_for(size / axes[0].count, 256, execution, [&](const Chunk& chunk) {
+    std::vector<float> scratch;
+    for (Index row = chunk.begin; row < chunk.end; ++row) {
+      const Index plane = row / axes[1].count;
+      const Shape at{row % axes[1].count, plane % axes[2].count, plane / axes[2].count};
+      std::visit([&](const auto* data) { mean_row(data, axes, at, scratch, result); }, source.data);
+    }
+  });
+}
+
+}  // namespace petkin

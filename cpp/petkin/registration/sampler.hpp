@@ -1,0 +1,34 @@
+// Reads one frame between its voxels, sixteen points at a time. For the core's sources only.
+#pragma once
+
+#include <limits>
+#include <optional>
+
+#include "petkin/registration/padded_volume.hpp"
+#include "petkin/registration/resample.hpp"
+#include "petkin/support/lanes.hpp"
+
+namespace petkin {
+
+constexpr float kMissing = std::numeric_limits<float>::quiet_NaN();
+
+/// The x, y and z of sixteen points.
+using Points = std::array<Lanes, 3>;
+
+class Sampler {
+ public:
+  explicit Sampler(const Shape& shape) : volume_(shape) {}
+
+  void load(const Series& source, Index frame, Interpolation interpolation,
+            const Execution& execution);
+
+  /// The values at points given in voxels: `outside` beyond the field of view, NaN in a hole.
+  Lanes operator()(const Points& points, float outside = kMissing) const;
+
+ private:
+  PaddedVolume volume_;
+  std::optional<PaddedVolume> holes_;
+  Interpolation interpolation_ = Interpolation::kNearest;
+};
+
+}  // namespace petkin

@@ -1,0 +1,46 @@
+"""Finding the subject in an image."""
+
+import numpy as np
+
+from petkin._types import Booleans, Floats
+from petkin.resample import mean_image, smooth, voxel_size
+from petkin.scan import Scan, Volume
+
+
+def automatic_mask(scan: Scan, *, threads: int | None = None) -> Booleans:
+    """The voxels inside the subject, tissue of low uptake included."""
+    counts = 1 / scan.frames.variance_factor
+    return foreground(mean_image(scan, counts, threads=threads), threads=threads)
+
+
+def foreground(volume: Volume, fraction: float = 0.1, *, threads: int | None = None) -> Booleans:
+    """What is above the noise and above `fraction` of the typical value, and all it encloses."""
+    fwhm = np.minimum(3 * voxel_size(volume.affine), 6.0)
+    smoothed = smooth(volume.data, volume.affine, fwhm, threads=threads)
+    sample = smoothed.ravel(order="K")[:: 1 + 2 * (smoothed.size // 1_000_000)]
+    sample = sample[np.isfinite(sample)].astype(float)
+    if not (sample > 0).any():
+        return np.zeros(smoothed.shape, bool)
+    typical = typical_value(sample)
+    # Only noise is negative, and it is as often positive.
+    noise = -np.median(sample[sample < 0]) / 0.674 if np.mean(sample < 0) > 0.02 else 0.0
+    threshold = np.clip(4 * noise, fraction * typical, 0.5 * typical)
+    return _with_enclosed(smoothed > threshold) & (volume.data != 0)
+
+
+def typical_value(values: Floats) -> float:
+    """The median of the subject's values, whatever the amount of air and however hot an organ."""
+    positive = values[values > 0]
+    subject = positive[positive > positive.mean() / 4]
+    return float(np.median(subject[subject > subject.mean() / 8]))
+
+
+def _with_enclosed(mask: Booleans) -> Booleans:
+    """Add the voxels that have the mask on both sides along at least two axes."""
+    enclosed = np.zeros_like(mask, np.uint8)
+    for axis, size in enumerate(mask.shape):
+        index = np.arange(size, dtype=np.int32).reshape([-1 if a == axis else 1 for a in range(3)])
+        first = np.where(mask.any(axis, keepdims=True), mask.argmax(axis, keepdims=True), size)
+        last = size - 1 - np.flip(mask, axis).argmax(axis, keepdims=True)
+        enclosed += (index >= first) & (index <= last)
+    return enclosed >= 2

@@ -1,0 +1,5 @@
+"""Motion correction and rigid registration."""
+
+from petkin.motion.result import Motion, PoseStatus
+
+__all__ = ["Motion", "PoseStatus"]

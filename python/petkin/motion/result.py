@@ -1,0 +1,98 @@
+"""What every method of motion correction returns."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from petkin._types import Array, Floats, Progress
+from petkin.errors import InputError
+from petkin.motion.pose import matrix_pose, rms_distance
+from petkin.resample import Interpolation, resample
+from petkin.scan import Scan
+
+
+class PoseStatus(IntEnum):
+    """Where a frame's pose comes from."""
+
+    #: Mainly from the frame's own counts.
+    MEASURED = 0
+    #: Mainly from its neighbours, because the frame is nearly empty.
+    BORROWED = 1
+    #: The frame has counts, but no pose makes it match the others. Look at it.
+    POOR_MATCH = 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Motion:
+    """The rigid motion of a subject during a scan.
+
+    Attributes
+    ----------
+    transforms : (frames, 4, 4)
+        Takes a point of the subject, as placed in the reference frame, to where it lies in each
+        frame. In RAS millimetres.
+    sd : (frames, 6)
+        The standard deviations of `parameters`.
+    status : (frames,)
+        A `PoseStatus` for each frame.
+    moments : (4, 4)
+        Where the organ is in the reference frame; see `petkin.motion.pose.position_moments`.
+    """
+
+    transforms: Floats
+    sd: Floats
+    status: Array
+    moments: Floats
+    reference_frame: int
+    method: str
+
+    def __repr__(self) -> str:
+        return (
+            f"<Motion by {self.method}: {len(self.transforms)} frames, "
+            f"up to {self.displacement.max():.1f} mm from frame {self.reference_frame}>"
+        )
+
+    @property
+    def centre(self) -> Floats:
+        """The organ's centre, about which the rotations of `parameters` turn."""
+        return self.moments[:3, 3]
+
+    @property
+    def parameters(self) -> Floats:
+        """(frames, 6): translations along x, y and z in mm, then rotations in radians."""
+        return matrix_pose(self.transforms, self.centre)
+
+    @property
+    def displacement(self) -> Floats:
+        """How far the organ's voxels are from the reference frame's: root mean square, in mm."""
+        return rms_distance(self.transforms, np.eye(4), self.moments)
+
+    @property
+    def uncertainty(self) -> Floats:
+        """The error to expect of each pose: root mean square over the organ, in mm."""
+        spread = np.diag(self.moments)[:3] - self.centre**2
+        squared_lever = np.concatenate([np.ones(3), spread.sum() - spread])
+        return np.sqrt(self.sd**2 @ squared_lever)
+
+    def apply(
+        self,
+        scan: Scan,
+        *,
+        interpolation: Interpolation = "cubic",
+        threads: int | None = None,
+        progress: Progress | None = None,
+    ) -> Scan:
+        """Resample every frame, once, to the reference frame's position.
+
+        What lay outside the field of view is NaN, which fits and regional curves leave out.
+        """
+        if len(scan.frames) != len(self.transforms):
+            raise InputError(
+                f"the motion has {len(self.transforms)} frames, but the scan {len(scan.frames)}"
+            )
+        to_source = np.linalg.inv(scan.affine) @ self.transforms @ scan.affine
+        data = resample(
+            scan.data, to_source, interpolation=interpolation, threads=threads, progress=progress
+        )
+        return Scan(data, scan.affine, scan.frames, units=scan.units, nan_is_missing=True)

@@ -1,0 +1,121 @@
+"""Resampling, smoothing and averaging of volumes (x, y, z) and series (x, y, z, frames).
+
+Any layout in memory is read in place. Results are float32 with x fastest. Values that are not
+finite are missing: they do not spread to their neighbours.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._native import core, thread_count
+from petkin._types import Array, Floats, Progress
+from petkin.errors import InputError
+from petkin.scan import Scan, Volume
+
+Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
+ORDERS = {"nearest": 0, "linear": 1, "cubic": 3}
+FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
+
+_NATIVE_TYPES = (np.float32, np.float64, np.int16, np.uint16, np.uint8)
+
+
+def resample(
+    data: Array,
+    to_source: ArrayLike,
+    shape: Sequence[int] | None = None,
+    *,
+    interpolation: Interpolation = "cubic",
+    outside: float = np.nan,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Floats:
+    """Sample a volume or a series on another grid.
+
+    Parameters
+    ----------
+    to_source : (4, 4) or (frames, 4, 4) array_like
+        Takes voxel indices of the result to voxel indices of `data`.
+    shape : three ints, optional
+        Of the result's grid; by default that of `data`.
+    interpolation
+        "cubic" is the B-spline of ``scipy.ndimage`` with ``order=3, mode="mirror"``.
+    outside
+        The value beyond the field of view, which ends half a voxel past the outermost centres.
+    """
+    if interpolation not in ORDERS:
+        raise InputError(f"the interpolation is one of {', '.join(ORDERS)}, not {interpolation!r}")
+    series = as_series(data)
+    matrices = np.broadcast_to(np.asarray(to_source, float), (series.shape[3], 4, 4))
+    result = core.resample(
+        series,
+        matrices[:, :3].tolist(),
+        ORDERS[interpolation],
+        outside,
+        tuple(data.shape[:3] if shape is None else shape),
+        thread_count(threads),
+        progress,
+    )
+    return _like(data, result)
+
+
+def resample_labels(
+    labels: Array, to_source: ArrayLike, shape: Sequence[int], *, threads: int | None = None
+) -> Array:
+    """As `resample`, for a label image or a mask: nearest, of the same type, and 0 outside."""
+    values = None
+    if labels.dtype.itemsize > 2 and np.abs(labels).max() > 2**24:  # Too large for a float32.
+        values, labels = np.unique(labels, return_inverse=True)
+        values, labels = np.insert(values, 0, 0), labels + 1
+    moved = resample(labels, to_source, shape, interpolation="nearest", outside=0, threads=threads)
+    return moved.astype(labels.dtype) if values is None else values[moved.astype(int)]
+
+
+def smooth(data: Array, affine: Floats, fwhm: ArrayLike, *, threads: int | None = None) -> Floats:
+    """Convolve with a Gaussian. `fwhm` is in mm: one value, or one for each array axis."""
+    sigma = np.asarray(fwhm) / FWHM_PER_SIGMA / voxel_size(affine)
+    return _like(data, core.smooth(as_series(data), sigma.tolist(), thread_count(threads)))
+
+
+def shrink(
+    data: Array, affine: Floats, spacing: float, *, threads: int | None = None
+) -> tuple[Floats, Floats]:
+    """Average whole voxels into ones of about `spacing` mm. Returns the data and their affine."""
+    series = as_series(data)
+    block = np.clip(np.round(spacing / voxel_size(affine)), 1, data.shape[:3]).astype(int)
+    shrunk = core.block_mean(series, (*block, 1), np.ones(series.shape[3]), thread_count(threads))
+    to_fine = np.diag([*block, 1.0])
+    to_fine[:3, 3] = (block - 1) / 2
+    return _like(data, shrunk), affine @ to_fine
+
+
+def mean_image(
+    scan: Scan, weights: ArrayLike | None = None, *, threads: int | None = None
+) -> Volume:
+    """The mean over frames, by default weighted by their durations: the summed PET image."""
+    weights = np.asarray(scan.frames.duration if weights is None else weights, float)
+    block = (1, 1, 1, len(scan.frames))
+    mean = core.block_mean(
+        as_series(scan.data), block, weights / weights.sum(), thread_count(threads)
+    )
+    return Volume(mean[..., 0], scan.affine)
+
+
+def voxel_size(affine: Floats) -> Floats:
+    """Millimetres along each of the three array axes."""
+    return np.linalg.norm(affine[:3, :3], axis=0)
+
+
+def as_series(data: Array) -> Array:
+    """The data as the core reads them: with four axes, and converted only if their type is rare."""
+    if data.ndim not in (3, 4) or data.size == 0:
+        raise InputError(f"an image has 3 or 4 axes, none empty; this one has shape {data.shape}")
+    if data.dtype not in _NATIVE_TYPES or not data.flags.aligned:
+        data = data.astype(np.float32)
+    return data if data.ndim == 4 else data[..., None]
+
+
+def _like(data: Array, series: Floats) -> Floats:
+    return series if data.ndim == 4 else series[..., 0]

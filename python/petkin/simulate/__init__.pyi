@@ -1,0 +1,1 @@
+from .scanner import add_noise as add_noise
