@@ -1,0 +1,16 @@
+from .acquisition import Acquisition as Acquisition
+from .acquisition import Overrides as Overrides
+from .acquisition import read_acquisition as read_acquisition
+from .curves import Curves as Curves
+from .curves import read_tacs as read_tacs
+from .faults import naming as naming
+from .images import ScanFile as ScanFile
+from .images import load as load
+from .images import load_volume as load_volume
+from .images import open_scan as open_scan
+from .names import entities as entities
+from .names import stem as stem
+from .outputs import Outputs as Outputs
+from .sidecars import read_sidecar as read_sidecar
+from .tables import Table as Table
+from .tables import read_table as read_table

@@ -1,0 +1,266 @@
+"""How a scan was acquired: one clock, one decay reference and one unit, from its sidecar."""
+
+import logging
+import re
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.errors import InputError
+from petkin.frames import Frames
+from petkin.io.faults import naming
+from petkin.io.sidecars import read_pet_sidecar
+from petkin.io.timing import read_frames, repaired_durations
+from petkin.io.units import half_life_of, standard_unit
+
+logger = logging.getLogger(__name__)
+
+_DAY = 86_400
+_CARRIED = re.compile("Tracer|Injected|Pharmaceutical|Radiopharm|Specific|Molar|Body|ModeOfAdmin")
+
+
+class Overrides(TypedDict, total=False):
+    """Facts that stand in for a sidecar's, or supply those it lacks."""
+
+    #: Frames, a table of them or a schedule such as "8x15,4x30", on the clock of `injection_start`.
+    frames: Frames | str | PathLike[str] | None
+    #: Seconds from the zero of the frame and blood times to the injection.
+    injection_start: float | None
+    units: str | None
+    #: Seconds, or an isotope such as "C11".
+    half_life: float | str | None
+    decay_corrected: bool | None
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """What brings a file's values, and its blood, to petkin's conventions."""
+
+    #: Counted from the injection.
+    frames: Frames
+    units: str | None
+    #: What each stored frame is multiplied by to be decay corrected to the injection.
+    gain: Floats
+    #: When the injection was on the raw data's clock: subtract it from the times of blood samples.
+    injection_start: float
+    nan_is_missing: bool
+    sidecar: dict[str, Any]
+
+    @property
+    def blood_gain(self) -> float:
+        """Takes blood that is decay corrected to the zero of its clock to the injection."""
+        return _decay(-self.injection_start, self.frames.half_life)
+
+
+def read_acquisition(path: str | PathLike[str], **overrides: Unpack[Overrides]) -> Acquisition:
+    """The timing, unit and decay state that the sidecars of a file give."""
+    with naming(path):
+        return interpret(read_pet_sidecar(path), overrides, Path(path))
+
+
+def interpret(fields: dict[str, Any], overrides: Overrides, source: Path) -> Acquisition:
+    """An Acquisition from BIDS or dcm2niix fields."""
+    timed = _frames(fields, overrides, source)
+    half_life = _half_life(fields, overrides, source) or timed.half_life
+    injection = overrides.get("injection_start")
+    if injection is None:
+        injection = _time(fields, "InjectionStart", source) or 0.0
+    frames = Frames(timed.start - injection, timed.duration, half_life)
+    if frames.end[-1] <= 0:
+        raise InputError(f"the scan ends {-frames.end[-1]:g} s before the injection")
+
+    if _is_corrected(fields, overrides):
+        reference = _decay_reference(fields, timed, injection, source) - injection
+        gain = np.full(len(frames), _decay(reference, half_life))
+        if overrides.get("frames") is None and overrides.get("injection_start") is None:
+            _check_decay_factors(fields, frames, reference, source)
+    else:
+        _decay(frames.end[-1], half_life)
+        gain = frames.decay_factor
+
+    return Acquisition(
+        frames=frames,
+        units=standard_unit(overrides.get("units") or _text(fields, "Units")),
+        gain=gain,
+        injection_start=injection + (_number(fields, "SourceInjectionStart") or 0.0),
+        nan_is_missing=fields.get("NaNIsMissing") is True,
+        sidecar=fields,
+    )
+
+
+def describe(frames: Frames, units: str | None, source: Acquisition | None) -> dict[str, Any]:
+    """The sidecar of data in petkin's conventions: what `interpret` reads back unchanged."""
+    fields = {} if source is None else source.sidecar
+    described = {name: value for name, value in fields.items() if _CARRIED.match(name)} | {
+        "Units": units or "n/a",
+        "FrameTimesStart": frames.start,
+        "FrameDuration": frames.duration,
+        "ScanStart": frames.start[0],
+        "InjectionStart": 0,
+        "ImageDecayCorrected": True,
+        "ImageDecayCorrectionTime": 0,
+    }
+    if frames.half_life is not None:
+        described["RadionuclideHalfLife"] = frames.half_life
+    if source is not None and source.injection_start:
+        described["SourceInjectionStart"] = source.injection_start
+    return described
+
+
+def _frames(fields: dict[str, Any], overrides: Overrides, source: Path) -> Frames:
+    given = overrides.get("frames")
+    if given is not None:
+        return given if isinstance(given, Frames) else read_frames(given)
+    start, duration = _numbers(fields, "FrameTimesStart"), _numbers(fields, "FrameDuration")
+    if start is None or duration is None:
+        lacking = "FrameTimesStart" if start is None else "FrameDuration"
+        raise InputError(
+            f"{f'its sidecar has no {lacking}' if fields else 'it has no JSON sidecar'}; "
+            "give the timing with --frames, as a table or a schedule such as 8x15,4x30"
+        )
+    frames = Frames(start, repaired_durations(start, duration, source))
+    gaps = frames.start[1:] - frames.end[:-1] > 1 + 0.1 * frames.duration[:-1]
+    if len(gaps) > 2 and gaps.mean() > 0.5:
+        logger.warning(
+            "%s: most frames are followed by a gap. Unless the scan had several bed positions, "
+            "its timing is wrong; give it with --frames",
+            source,
+        )
+    return frames
+
+
+def _half_life(fields: dict[str, Any], overrides: Overrides, source: Path) -> float | None:
+    given = overrides.get("half_life")
+    if given is not None:
+        return half_life_of(given) if isinstance(given, str) else given
+    stated = _number(fields, "RadionuclideHalfLife") or _number(fields, "IsotopeHalfLife")
+    isotope = _text(fields, "TracerRadionuclide")
+    if isotope is None:
+        return stated
+    try:
+        known = half_life_of(isotope)
+    except InputError as error:
+        if stated is None:
+            logger.warning("%s: %s; give its half-life with --half-life", source, error)
+        return stated
+    if stated is not None and abs(stated / known - 1) > 0.05:
+        raise InputError(
+            f"the sidecar gives {isotope} a half-life of {stated:g} s, not {known:g} s; "
+            "say which is right with --half-life"
+        )
+    return stated or known
+
+
+def _is_corrected(fields: dict[str, Any], overrides: Overrides) -> bool:
+    given = overrides.get("decay_corrected")
+    if given is not None:
+        return given
+    stated = fields.get("ImageDecayCorrected", _text(fields, "DecayCorrection") != "NONE")
+    answer = {"true": True, "1": True, "false": False, "0": False}.get(str(stated).lower())
+    if answer is None:
+        raise InputError(f"the sidecar's ImageDecayCorrected is {stated!r}, not true or false")
+    return answer
+
+
+def _decay_reference(
+    fields: dict[str, Any], timed: Frames, injection: float, source: Path
+) -> float:
+    """The time that the data are corrected to, on the clock of the frames."""
+    stated = _time(fields, "ImageDecayCorrectionTime", source)
+    if stated is not None:
+        return stated
+    return float(timed.start[0]) if _text(fields, "DecayCorrection") == "START" else injection
+
+
+def _decay(seconds: float, half_life: float | None) -> float:
+    """What undoes the decay of so many seconds."""
+    if seconds == 0:
+        return 1.0
+    if half_life is None:
+        raise InputError(
+            "the decay cannot be corrected to the injection without the isotope; "
+            "give it with --half-life"
+        )
+    if abs(seconds) > 40 * half_life:
+        raise InputError(
+            f"{abs(seconds):g} s of decay is over 40 half-lives of {half_life:g} s: "
+            "a time or the half-life is wrong"
+        )
+    return 2 ** (seconds / half_life)
+
+
+def _check_decay_factors(
+    fields: dict[str, Any], frames: Frames, reference: float, source: Path
+) -> None:
+    """The scanner's own factors tell when the first frame really began."""
+    if frames.half_life is None:
+        return
+    for name in ("DecayFactor", "DecayCorrectionFactor"):
+        factors = _numbers(fields, name)
+        if factors is not None and len(factors) == len(frames) and (factors > 1).any():
+            break
+    else:
+        return
+    first = Frames(frames.start[0] - reference, frames.duration[0], frames.half_life)
+    _decay(first.end[0], first.half_life)
+    ratio = factors[0] / first.decay_factor[0]
+    if ratio <= 0 or abs(ratio - 1) < 0.01:
+        return
+    shift = frames.half_life * np.log2(ratio)
+    problem = (
+        f"by its {name}, the first frame starts {first.start[0] + shift:.0f} s after the time that "
+        f"decay is corrected to, but by its frame times {first.start[0]:g} s"
+    )
+    if abs(shift) > 120:
+        raise InputError(f"{problem}; give the timing with --frames or --injection-start")
+    logger.warning("%s: %s; the frame times are used", source, problem)
+
+
+def _text(fields: dict[str, Any], name: str) -> str | None:
+    value = fields.get(name)
+    if isinstance(value, list) and len(value) == 1:  # R writes every value as a list
+        value = value[0]
+    return None if value is None else str(value)
+
+
+def _numbers(fields: dict[str, Any], name: str) -> Floats | None:
+    if name not in fields:
+        return None
+    try:
+        values = np.array(fields[name], dtype=float).ravel()
+    except (TypeError, ValueError, OverflowError):
+        values = np.array([np.nan])
+    if not (np.abs(values) < 1e30).all():
+        raise InputError(f"the sidecar's {name} is not numeric: {str(fields[name])[:60]}")
+    return values
+
+
+def _number(fields: dict[str, Any], name: str) -> float | None:
+    values = _numbers(fields, name)
+    if values is not None and values.size != 1:
+        raise InputError(f"the sidecar's {name} has {values.size} values instead of one")
+    return None if values is None else float(values[0])
+
+
+def _time(fields: dict[str, Any], name: str, source: Path) -> float | None:
+    """Seconds from TimeZero. Some converters write the time of day instead."""
+    clock, zero = _clock(fields, name), _clock(fields, "TimeZero")
+    if clock is None or zero is None:
+        return _number(fields, name)
+    seconds = (clock - zero + _DAY / 2) % _DAY - _DAY / 2
+    if abs(seconds) > _DAY / 4:
+        raise InputError(
+            f"the sidecar's {name} {fields[name]} is hours from its TimeZero {fields['TimeZero']}; "
+            "write it as seconds from TimeZero"
+        )
+    logger.warning("%s: %s is a time of day; read as %g s from TimeZero", source, name, seconds)
+    return seconds
+
+
+def _clock(fields: dict[str, Any], name: str) -> float | None:
+    match = re.fullmatch(r"(\d\d?):(\d\d):(\d\d?(?:\.\d*)?)", _text(fields, name) or "")
+    return match and 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3])

@@ -1,0 +1,198 @@
+"""The one way that results reach the disk: all of a run's files, or none."""
+
+import csv
+import json
+import math
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import petkin
+from petkin._types import Floats
+from petkin.errors import InputError
+from petkin.frames import Frames
+from petkin.io.acquisition import Acquisition, describe
+from petkin.io.faults import naming
+from petkin.io.names import sidecar_path
+from petkin.io.tables import FORMULA
+from petkin.scan import Scan
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+
+
+class Outputs:
+    """A ``with`` block whose files appear in `folder` together, if it ends without an error.
+
+    Until then they are in a hidden folder, so a failed or killed run leaves earlier results as
+    they were. Each file gets a JSON beside it with its own keyword fields, the inputs, the settings
+    and the version. Names may have folders in them.
+    """
+
+    def __init__(
+        self,
+        folder: str | PathLike[str],
+        *,
+        inputs: Iterable[str | PathLike[str] | None] = (),
+        settings: Mapping[str, Any] | None = None,
+        command_line: Sequence[str] | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.folder = Path(folder)
+        #: May be added to until the block ends.
+        self.settings = dict(settings or {})
+        self._inputs = [Path(path) for path in inputs if path is not None]
+        self._command_line = command_line
+        self._threads = threads
+        self._names: list[Path] = []
+        self._sidecars: dict[Path, dict[str, Any]] = {}
+        self._writing: dict[Path, Future[None]] = {}
+
+    def __enter__(self) -> Self:
+        from petkin._native import thread_count
+
+        self._pool = ThreadPoolExecutor(thread_count(self._threads))
+        with naming(self.folder):
+            # The output folder is not made until there is something to put in it.
+            existing = next(path for path in (self.folder, *self.folder.parents) if path.exists())
+            self._staging = Path(tempfile.mkdtemp(prefix=".petkin-", dir=existing))
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failure is None:
+                self._commit()
+        finally:
+            self._pool.shutdown(cancel_futures=True)
+            shutil.rmtree(self._staging, ignore_errors=True)
+
+    def image(self, name: str, data: ArrayLike, affine: Floats, /, **fields: Any) -> Path:
+        """A NIfTI map or mask. It is written in the background: leave `data` unchanged."""
+        from petkin.io.nifti import write_nifti
+
+        staged = self.path(name, **fields)
+        self._writing[Path(name)] = self._pool.submit(write_nifti, staged, np.asarray(data), affine)
+        return self.folder / name
+
+    def scan(self, name: str, scan: Scan, source: Acquisition | None, /, **fields: Any) -> Path:
+        """A dynamic NIfTI with its timing. `source` is that of the file it was made from."""
+        from petkin._native import thread_count
+        from petkin.io.nifti import write_nifti
+
+        timing = describe(scan.frames, scan.units, source) | {"NaNIsMissing": scan.nan_is_missing}
+        staged = self.path(name, **timing | fields)
+        with naming(self.folder / name):
+            write_nifti(staged, scan.data, scan.affine, thread_count(self._threads))
+        return self.folder / name
+
+    def curves(
+        self,
+        name: str,
+        curves: Mapping[str, ArrayLike],
+        frames: Frames,
+        units: str | None,
+        source: Acquisition | None,
+        /,
+        **fields: Any,
+    ) -> Path:
+        """A table of regional curves that `read_tacs` reads back."""
+        columns = {"frame_start": frames.start, "frame_end": frames.end, **curves}
+        return self.table(name, columns, **describe(frames, units, source) | fields)
+
+    def table(
+        self, name: str, columns: "Mapping[str, Any] | pd.DataFrame", /, **fields: Any
+    ) -> Path:
+        """Tab-separated columns, with ``n/a`` for NaN and no text that a spreadsheet would run."""
+        staged = self.path(name, **fields)
+        cells = [[_cell(heading), *map(_cell, values)] for heading, values in columns.items()]
+        with naming(self.folder / name), staged.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file, "excel-tab", lineterminator="\n").writerows(zip(*cells, strict=True))
+        return self.folder / name
+
+    def text(self, name: str, text: str, /, **fields: Any) -> Path:
+        """A report or another text file."""
+        staged = self.path(name, **fields)
+        with naming(self.folder / name):
+            staged.write_text(text, encoding="utf-8", errors="replace", newline="\n")
+        return self.folder / name
+
+    def json(self, name: str, content: Mapping[str, Any], /) -> Path:
+        """A JSON file that holds `content` and nothing else. Arrays and paths may be in it."""
+        text = json.dumps(_plain(content), indent=2)
+        with naming(self.folder / name):
+            self._claim(Path(name)).write_text(text + "\n", encoding="utf-8")
+        return self.folder / name
+
+    def path(self, name: str, /, **fields: Any) -> Path:
+        """Where to write a file of another kind, for it to appear as `name` with the rest."""
+        self._sidecars.setdefault(sidecar_path(Path(name)), {}).update(fields)
+        return self._claim(Path(name))
+
+    def _claim(self, name: Path) -> Path:
+        target = self.folder / name
+        if name.is_absolute() or ".." in name.parts:
+            raise InputError(f"{name} would be outside the output folder")
+        if name in self._names:
+            raise InputError(f"two outputs would both be named {target}")
+        if target.is_dir():
+            raise InputError(f"{target} is a folder, so the output of that name cannot be written")
+        if target.exists():
+            for source in (*self._inputs, *map(sidecar_path, self._inputs)):
+                if source.exists() and source.samefile(target):
+                    raise InputError(f"{target} is an input; choose another output folder")
+        self._names.append(name)
+        staged = self._staging / name
+        staged.parent.mkdir(parents=True, exist_ok=True)
+        return staged
+
+    def _commit(self) -> None:
+        provenance = {
+            "Sources": self._inputs,
+            "Settings": self.settings,
+            "SoftwareName": "petkin",
+            "SoftwareVersion": petkin.__version__,
+            "FormatVersion": FORMAT_VERSION,
+        }
+        if self._command_line is not None:
+            provenance["CommandLine"] = shlex.join(self._command_line)
+        for name, fields in self._sidecars.items():
+            self.json(str(name), fields | {k: v for k, v in provenance.items() if k not in fields})
+        for name, writing in self._writing.items():
+            with naming(self.folder / name):
+                writing.result()
+        with naming(self.folder):
+            for parent in {name.parent for name in self._names}:
+                (self.folder / parent).mkdir(parents=True, exist_ok=True)
+            for name in self._names:
+                (self._staging / name).replace(self.folder / name)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        return f"'{value}" if FORMULA.match(value.lstrip(" ")) else value
+    if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
+        return "n/a"
+    return str(value)
+
+
+def _plain(value: Any) -> Any:
+    """In the types that JSON has, which do not include NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if value is None or isinstance(value, str | int | float) else str(value)

@@ -1,0 +1,66 @@
+"""Frame times from a sidecar, a table, or a schedule such as ``8x15,4x30``."""
+
+import logging
+import re
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.errors import InputError
+from petkin.frames import MAX_FRAMES, Frames
+from petkin.io.faults import naming
+from petkin.io.tables import Table, read_table
+from petkin.io.units import seconds_per
+
+logger = logging.getLogger(__name__)
+
+START = ("frame_start", "FrameTimesStart", "start", "start_time", "frame_start_time")
+END = ("frame_end", "FrameTimesEnd", "end", "end_time", "frame_end_time", "stop")
+DURATION = ("frame_duration", "frame_dur", "duration", "dur")
+
+_STEP = re.compile(r"(?:(gap)|(\d{1,9})[x*])?(\d+\.?\d*)(s|min)?")
+
+
+def read_frames(source: str | PathLike[str]) -> Frames:
+    """Frames from a table of starts and ends, or from a schedule such as ``8x15,gap60,4x5min``."""
+    words = re.sub(r"\s", "", str(source).lower()).split(",")
+    steps = [step for word in words if (step := _STEP.fullmatch(word))]
+    if len(steps) == len(words):
+        return _scheduled(steps)
+    with naming(source):
+        if not Path(source).exists():
+            raise InputError("this is neither a file nor a schedule of frames such as 8x15,4x30")
+        return Frames(*table_times(read_table(source)))
+
+
+def table_times(table: Table) -> tuple[Floats, Floats]:
+    """Starts and durations in seconds, from a start column and an end or duration column."""
+    start = table.seconds(*START)
+    # PMOD gives the unit of time once, and that of the activity in the heading of the end.
+    unit = table.unit(*START)
+    if not table.find(*END) and table.find(*DURATION):
+        return start, table.seconds(*DURATION, unit=unit)
+    if not seconds_per(table.unit(*END) or "s"):
+        return start, table.numbers(*END) * (seconds_per(unit or "s") or 1) - start
+    return start, table.seconds(*END, unit=unit) - start
+
+
+def repaired_durations(start: Floats, duration: Floats, source: Path) -> Floats:
+    """Some published sidecars hold each frame's end as its duration: the next frame's start."""
+    if len(start) == len(duration) > 2 and np.allclose(duration[:-1], start[1:], rtol=0, atol=0.01):
+        logger.warning("%s: FrameDuration holds the frames' end times; read as such", source)
+        return duration - start
+    return duration
+
+
+def _scheduled(steps: list[re.Match[str]]) -> Frames:
+    counts = [int(step[2] or 1) for step in steps]
+    if sum(counts) > MAX_FRAMES:
+        raise InputError(f"the schedule has {sum(counts)} frames; petkin takes {MAX_FRAMES}")
+    lengths = np.repeat(
+        [float(step[3]) * (60 if step[4] == "min" else 1) for step in steps], counts
+    )
+    acquired = np.repeat([step[1] is None for step in steps], counts)
+    return Frames((np.cumsum(lengths) - lengths)[acquired], lengths[acquired])
