@@ -3,7 +3,7 @@
 from petkin.arterial.parent import PARENT_MODELS, ParentFraction, fit_parent_fraction
 from petkin.arterial.process import InputFunction, process_blood
 from petkin.arterial.recording import Curve, Recording
-from petkin.arterial.scale import check_scale
+from petkin.arterial.scale import ScaleError, check_scale
 
 __all__ = [
     "PARENT_MODELS",
@@ -11,6 +11,7 @@ __all__ = [
     "InputFunction",
     "ParentFraction",
     "Recording",
+    "ScaleError",
     "check_scale",
     "fit_parent_fraction",
     "process_blood",

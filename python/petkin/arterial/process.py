@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from petkin._types import Floats
 from petkin.arterial.coverage import check_coverage, extend_tail
 from petkin.arterial.merge import Merged, merge
 from petkin.arterial.parent import ParentFraction, fit_parent_fraction
@@ -27,6 +28,38 @@ class InputFunction:
     ratio: Curve  #: plasma over whole blood; empty unless both are known
     plasma: Curve  #: before the parent fraction is applied and the tail is added
     parent_fraction: ParentFraction
+    total_plasma: Floats  #: at the times of `blood`, before the parent fraction is applied
+    corrected: bool  #: whether the plasma came already corrected for metabolites
+    units: str | None
+
+    @property
+    def dispersion(self) -> float:
+        """The time constant that was corrected for, in seconds."""
+        return max(self.whole_blood.dispersion, self.measured_plasma.dispersion)
+
+    def describe(self) -> dict[str, str]:
+        """What each step did, in words."""
+        merged, plasma, fraction = self.whole_blood, self.measured_plasma, self.parent_fraction
+        whole_blood = f"{len(merged.curve)} samples" if merged.curve else "taken to equal plasma"
+        if merged.gain:
+            gain = merged.gain.values
+            whole_blood += f"; the continuous curve was scaled by {gain[0]:.2f} to {gain[-1]:.2f}"
+        source = f"{len(plasma.curve)} samples" if plasma.curve else "taken to equal whole blood"
+        if self.ratio and len(self.plasma) > len(plasma.curve):
+            source = f"whole blood times the ratio in {len(self.ratio)} samples"
+        parent = "none given: all plasma activity is taken to be the parent tracer"
+        if self.corrected:
+            parent = "the plasma was already corrected for metabolites"
+        elif fraction.samples:
+            parent = f"{fraction.model}, from {len(fraction.samples)} samples"
+        last, end = self.plasma.time[-1], self.blood.time[-1]
+        return {
+            "Whole blood": whole_blood,
+            "Dispersion": f"corrected with {self.dispersion:g} s" if self.dispersion else "none",
+            "Plasma": source,
+            "Parent fraction": parent,
+            "Tail": f"extrapolated from {last:g} s to {end:g} s" if end > last else "as measured",
+        }
 
 
 def process_blood(
@@ -35,6 +68,7 @@ def process_blood(
     end: float | None = None,
     parent_model: str = "auto",
     dispersion: float | None = None,
+    units: str | None = None,
 ) -> InputFunction:
     """Make an input function from blood samples. A finished one passes through unchanged.
 
@@ -47,6 +81,8 @@ def process_blood(
         One of `PARENT_MODELS`; see `fit_parent_fraction`.
     dispersion : float, optional
         A time constant in seconds, in place of the one that the recordings state.
+    units : str, optional
+        Of the activities, to label the result with.
     """
     if isinstance(recordings, Recording):
         recordings = [recordings]
@@ -72,8 +108,11 @@ def process_blood(
         fractions.time, fractions.values, "interpolation" if corrected else parent_model
     )
     whole = complete_whole_blood(plasma, whole_blood.curve, ratio)
-    blood = _sampled_together(plasma, whole, fraction, end or 0.0)
-    return InputFunction(blood, whole_blood, measured, ratio, plasma, fraction)
+    time, total, whole_values = _sampled_together(plasma, whole, fraction, end or 0.0)
+    blood = Blood(time, total * fraction(time), whole_values)
+    return InputFunction(
+        blood, whole_blood, measured, ratio, plasma, fraction, total, corrected, units
+    )
 
 
 def _check_ratio(ratio: Curve, lowest: float) -> None:
@@ -86,7 +125,7 @@ def _check_ratio(ratio: Curve, lowest: float) -> None:
 
 def _sampled_together(
     plasma: Curve, whole_blood: Curve, fraction: ParentFraction, end: float
-) -> Blood:
+) -> tuple[Floats, Floats, Floats]:
     plasma, whole_blood = extend_tail(plasma, end), extend_tail(whole_blood, end)
     time = np.union1d(plasma.time, whole_blood.time)
     if np.ptp(fraction(time)) > 0:
@@ -94,5 +133,4 @@ def _sampled_together(
         between = np.linspace(time[0], time[-1], 60)[1:-1]
         gaps = np.diff(time)[np.searchsorted(time, between) - 1]
         time = np.union1d(time, between[gaps > 120].round())
-    parent = plasma(time) * fraction(time)
-    return Blood(time, np.maximum(parent, 0.0), np.maximum(whole_blood(time), 0.0))
+    return time, np.maximum(plasma(time), 0.0), np.maximum(whole_blood(time), 0.0)

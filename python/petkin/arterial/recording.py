@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petkin._types import Booleans, Floats
+from petkin.basis import interpolate_frames
 from petkin.blood import MAX_SAMPLES
 from petkin.errors import InputError
+from petkin.frames import Frames
 
 ACTIVITIES = ("whole_blood", "plasma", "parent_plasma")
 
@@ -100,6 +102,14 @@ class Recording:
                 f"the parent fraction at {impossible.time[0]:g} s is {impossible.values[0]:g}, "
                 "but it must lie between 0 and 1"
             )
+
+    @classmethod
+    def from_frames(cls, frames: Frames, whole_blood: ArrayLike) -> "Recording":
+        """An image-derived curve, which samples then calibrate as they would an autosampler."""
+        curve = Curve(*interpolate_frames(frames, whole_blood))
+        steps = min(int(np.ptp(curve.time) / 4), MAX_SAMPLES // 2)
+        time = np.union1d(curve.time, np.linspace(curve.time[0], curve.time[-1], steps).round(3))
+        return cls(time, whole_blood=curve(time))
 
 
 def _measured(name: str, time: ArrayLike, values: ArrayLike | None) -> Curve:

@@ -13,6 +13,10 @@ MIN_UPTAKE = 0.002  # per minute: less than the blood in the tissue's vessels al
 RATIO_RANGE = (0.01, 200.0)  # of tissue to whole blood, over the scan
 
 
+class ScaleError(InputError):
+    """Blood and tissue cannot both be in the unit that they were taken to be in."""
+
+
 def check_scale(blood: Blood, frames: Frames, tissue: ArrayLike) -> None:
     """Refuse a tissue curve that this blood cannot have produced.
 
@@ -37,7 +41,7 @@ def check_scale(blood: Blood, frames: Frames, tissue: ArrayLike) -> None:
 
     too_high = ratio > RATIO_RANGE[1] or uptake > MAX_UPTAKE
     if too_high or ratio < RATIO_RANGE[0] or (sees_uptake and uptake < MIN_UPTAKE):
-        raise InputError(
+        raise ScaleError(
             f"the tissue has {ratio:.3g} times the activity of the blood, which is not "
             f"physiological: the blood's values are too {'low' if too_high else 'high'} for the "
             "tissue's, so one of their units is wrong"

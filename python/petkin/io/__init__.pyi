@@ -1,6 +1,8 @@
 from .acquisition import Acquisition as Acquisition
 from .acquisition import Overrides as Overrides
 from .acquisition import read_acquisition as read_acquisition
+from .blood import find_blood as find_blood
+from .blood import load_blood as load_blood
 from .curves import Curves as Curves
 from .curves import read_tacs as read_tacs
 from .faults import naming as naming

@@ -10,10 +10,10 @@ from petkin.report.style import BLUE, GREEN, GREY, INK, ORANGE, RED
 MAX_POINTS = 1500
 
 
-def add_blood(page: Page, steps: InputFunction, units: str | None = None) -> None:
+def add_blood(page: Page, steps: InputFunction) -> None:
     """Add a section that shows how the input function was made."""
     page.section("Blood")
-    page.facts(describe(steps))
+    page.facts(steps.describe())
     rows = [[_first_pass, _whole_scan, _input_function]]
     factors = [
         (_calibration, steps.whole_blood.calibration),
@@ -27,34 +27,9 @@ def add_blood(page: Page, steps: InputFunction, units: str | None = None) -> Non
         for row, plots in enumerate(rows):
             for column, draw in enumerate(plots):
                 axes = figure.add_subplot(grid[row, column], xlabel="Minutes")
-                axes.set_ylabel("" if row else units or "Activity")
+                axes.set_ylabel("" if row else steps.units or "Activity")
                 draw(axes, steps)
                 axes.legend()
-
-
-def describe(steps: InputFunction) -> dict[str, str]:
-    """What each step did, in words."""
-    merged, plasma, fraction = steps.whole_blood, steps.measured_plasma, steps.parent_fraction
-    whole_blood = f"{len(merged.curve)} samples" if merged.curve else "taken to equal plasma"
-    if merged.gain:
-        gain = merged.gain.values
-        whole_blood += f"; the autosampler was scaled by {gain[0]:.2f} to {gain[-1]:.2f}"
-    source = f"{len(plasma.curve)} samples" if plasma.curve else "taken to equal whole blood"
-    if steps.ratio and len(steps.plasma) > len(plasma.curve):
-        source = f"whole blood times the ratio in {len(steps.ratio)} samples"
-    dispersion = max(merged.dispersion, plasma.dispersion)
-    last, end = steps.plasma.time[-1], steps.blood.time[-1]
-    return {
-        "Whole blood": whole_blood,
-        "Dispersion": f"corrected with {dispersion:g} s" if dispersion else "no correction applied",
-        "Plasma": source,
-        "Parent fraction": (
-            f"{fraction.model}, from {len(fraction.samples)} samples"
-            if fraction.samples
-            else "none given: all plasma activity is taken to be the parent tracer"
-        ),
-        "Tail": f"extrapolated from {last:g} s to {end:g} s" if end > last else "as measured",
-    }
 
 
 def _plot(axes: Axes, curve: Curve, style: str, colour: str, label: str) -> None:

@@ -1,6 +1,7 @@
 """Matplotlib figures in the reports' style, made without pyplot's global state."""
 
 import re
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,11 +14,13 @@ from petkin.report.style import MATPLOTLIB
 
 PAGE_WIDTH = 11.0  # inches
 
+_STYLING = threading.RLock()  # Matplotlib's settings are shared by all threads.
+
 
 @contextmanager
 def styled_figure(height: float) -> Iterator[Figure]:
     """An empty figure as wide as the page. Draw and save it before the context ends."""
-    with style.context(["default", MATPLOTLIB]), warnings.catch_warnings():
+    with _STYLING, style.context(["default", MATPLOTLIB]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield Figure(figsize=(PAGE_WIDTH, height), layout="constrained")
 

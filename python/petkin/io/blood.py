@@ -1,0 +1,193 @@
+"""From blood files to an input function on a scan's clock and in its unit."""
+
+import logging
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._types import Floats
+from petkin.arterial import InputFunction, Recording, ScaleError, check_scale, process_blood
+from petkin.arterial.recording import ACTIVITIES
+from petkin.errors import InputError
+from petkin.io.acquisition import Acquisition
+from petkin.io.blood_tables import BloodTable, read_blood_table
+from petkin.io.faults import naming
+from petkin.io.names import entities
+from petkin.io.outputs import Outputs
+from petkin.io.sidecars import _raw_twin as raw_twin
+from petkin.io.units import becquerels_per_ml, plain, standard_unit
+
+logger = logging.getLogger(__name__)
+
+_SCAN_ENTITIES = ("sub", "ses", "task", "trc", "run")
+
+
+def load_blood(
+    paths: str | PathLike[str] | Sequence[str | PathLike[str]],
+    acquisition: Acquisition | None = None,
+    tissue: ArrayLike | None = None,
+    *,
+    image_derived: ArrayLike | None = None,
+    units: str | None = None,
+    time_unit: str | None = None,
+    decay_corrected: bool = True,
+    parent_model: str = "auto",
+    dispersion: float | None = None,
+) -> InputFunction:
+    """Read the blood files of one scan and process them. The result's ``blood`` goes to a model.
+
+    Parameters
+    ----------
+    paths
+        BIDS, bloodstream or PMOD files, or tables from a spreadsheet, in any order.
+    acquisition : Acquisition, optional
+        Of the scan or its curves. The blood is brought to its clock and unit, and to its end.
+    tissue : (frames,) array_like, optional
+        A high-count curve. Blood that cannot have produced it is refused.
+    image_derived : (frames,) array_like, optional
+        Whole blood from the image. Samples, if there are any, calibrate and correct it.
+    units, time_unit : str, optional
+        Of the files' activities and times, in place of those that they state.
+    decay_corrected : bool
+        False if the activities are as they were when each sample was drawn.
+    parent_model, dispersion
+        See `petkin.arterial.process_blood`.
+    """
+    given = [paths] if isinstance(paths, str | PathLike) else paths
+    files = list(dict.fromkeys(map(Path, given)))
+    tables = []
+    for path in files:
+        with naming(path):
+            tables.append(read_blood_table(path, time_unit))
+    stated = [units or t.units[name] for t in tables for name in ACTIVITIES if name in t.values]
+    stated_unit = standard_unit(next(filter(None, stated), None))
+    tissue_unit = None if acquisition is None else acquisition.units
+    target = tissue_unit or stated_unit
+    recordings = []
+    for table in tables:
+        with naming(table.path):
+            sizes = _unit_sizes(table, units, stated_unit, target)
+            recordings.append(_recording(table, sizes, acquisition, decay_corrected))
+
+    with naming(", ".join(map(str, files)) or "the image-derived input"):
+        if acquisition is not None and tissue is not None and tissue_unit is None:
+            _check_assumed_unit(stated_unit)
+        if image_derived is not None:
+            if acquisition is None:
+                raise InputError("an image-derived input needs the scan's acquisition")
+            recordings.append(Recording.from_frames(acquisition.frames, image_derived))
+        steps = process_blood(
+            recordings,
+            end=None if acquisition is None else acquisition.frames.end[-1],
+            parent_model=parent_model,
+            dispersion=dispersion,
+            units=target,
+        )
+        if acquisition is not None and tissue is not None:
+            try:
+                check_scale(steps.blood, acquisition.frames, tissue)
+            except ScaleError as error:
+                raise InputError(f"{error}. {_unit_advice(stated_unit, tissue_unit)}") from error
+    return steps
+
+
+def find_blood(path: str | PathLike[str]) -> list[Path]:
+    """The BIDS blood files of a scan or of its curves: beside it, or in the raw data set."""
+    file = Path(path).absolute()
+    named = entities(file)
+    for beside in filter(None, (file, raw_twin(file)) if "sub" in named else ()):
+        found = [
+            candidate
+            for candidate in sorted(beside.parent.glob("sub-*_blood.tsv"))
+            if all(named.get(k) == v for k, v in entities(candidate).items() if k != "recording")
+        ]
+        if found:
+            return found
+    return []
+
+
+def check_same_scan(path: Path, blood: Sequence[Path]) -> None:
+    """Warn about blood whose name says that it is another scan's."""
+    named = entities(path)
+    for file in blood:
+        for key, value in entities(file).items():
+            if key in _SCAN_ENTITIES and named.get(key, value) != value:
+                logger.warning("%s is from %s-%s, but %s is not", file, key, value, path.name)
+
+
+def write_input_function(
+    out: Outputs, stem: str, steps: InputFunction, acquisition: Acquisition | None
+) -> Path:
+    """Write a table that `load_blood` reads back, on the clock of the samples it was made from."""
+    blood = steps.blood
+    start, gain = (acquisition.injection_start, acquisition.blood_gain) if acquisition else (0, 1)
+    activity = {"Units": steps.units or "n/a"}
+    return out.table(
+        f"{stem}_inputfunction.tsv",
+        {
+            "time": blood.time + start,
+            "whole_blood_radioactivity": blood.whole_blood / gain,
+            "plasma_radioactivity": steps.total_plasma / gain,
+            "metabolite_parent_fraction": steps.parent_fraction(blood.time),
+            "AIF": blood.plasma / gain,
+        },
+        time={"Description": "From the time zero of the scan", "Units": "s"},
+        whole_blood_radioactivity={"Description": "Whole blood", **activity},
+        plasma_radioactivity={"Description": "Plasma, metabolites included", **activity},
+        metabolite_parent_fraction={"Description": "Parent over plasma", "Units": "unitless"},
+        AIF={"Description": "The parent tracer in plasma", **activity},
+        DispersionCorrected=steps.dispersion > 0,
+        Processing=steps.describe(),
+    )
+
+
+def _unit_sizes(
+    table: BloodTable, given: str | None, stated: str | None, target: str | None
+) -> dict[str, float]:
+    """What takes each activity to the unit `target`. One without a unit is like the others."""
+    sizes = {}
+    for name in table.values.keys() & ACTIVITIES:
+        unit = given or table.units[name] or stated
+        size, target_size = becquerels_per_ml(unit), becquerels_per_ml(target)
+        if size and target_size:
+            sizes[name] = size / target_size
+        elif unit is None or plain(unit) == plain(target or ""):
+            sizes[name] = 1.0
+        else:
+            raise InputError(
+                f"its unit {unit!r} cannot be converted to {target!r}; "
+                "correct the blood's with --blood-units or the tissue's with --units"
+            )
+    return sizes
+
+
+def _recording(
+    table: BloodTable, sizes: dict[str, float], acquisition: Acquisition | None, corrected: bool
+) -> Recording:
+    time = table.time - (acquisition.injection_start if acquisition else 0.0)
+    gain: float | Floats = acquisition.blood_gain if acquisition else 1.0
+    with np.errstate(over="ignore", invalid="ignore"):  # Recording refuses what overflows.
+        if not corrected:
+            if acquisition is None or acquisition.frames.half_life is None:
+                raise InputError("correcting it for decay needs the isotope; give --half-life")
+            gain = np.exp2(time / acquisition.frames.half_life)
+        values = table.values | {name: table.values[name] * sizes[name] * gain for name in sizes}
+    return Recording(time, dispersion=table.dispersion, **values)
+
+
+def _check_assumed_unit(unit: str | None) -> None:
+    """Tissue without a unit is taken to have the blood's."""
+    # The check of scale is sure to catch a factor of 1,000, but not the curie's 37.
+    if unit is not None and "Ci" in unit:
+        raise InputError(f"it is in {unit}, but the tissue has no unit; give that with --units")
+
+
+def _unit_advice(blood: str | None, tissue: str | None) -> str:
+    blood, tissue = (f"is labelled {unit}" if unit else "has no unit" for unit in (blood, tissue))
+    return (
+        f"The blood {blood} and the tissue {tissue}; override the blood's unit with "
+        "--blood-units (such as kBq/mL) and the tissue's with --units"
+    )
