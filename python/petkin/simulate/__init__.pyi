@@ -1,1 +1,3 @@
+from .brain_phantom import BrainPhantom as BrainPhantom
+from .brain_phantom import brain as brain
 from .scanner import add_noise as add_noise

@@ -1,0 +1,23 @@
+"""The frame to which the others are aligned."""
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.frames import Frames
+
+_PREFERRED_TIME = 14 * 60
+_SLACK = 60
+
+
+def default_reference_frame(frames: Frames, activity: Floats) -> int:
+    """The frame at 13 to 15 minutes, which shows both delivery and binding.
+
+    Where there is none, or it has few counts, the best-counted frame. `activity` is each frame's
+    mean.
+    """
+    counts = np.nan_to_num(activity) / frames.variance_factor
+    distance = np.maximum(frames.start - _PREFERRED_TIME, _PREFERRED_TIME + 1 - frames.end)
+    nearest = int(np.argmin(distance))
+    if distance[nearest] <= _SLACK and counts[nearest] > 0.02 * counts.max():
+        return nearest
+    return int(np.argmax(counts))

@@ -1,0 +1,206 @@
+"""A dynamic brain scan of a subject who moves, with its ground truth."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._types import Booleans, Floats
+from petkin.blood import Blood
+from petkin.errors import InputError
+from petkin.frames import Frames
+from petkin.motion.pose import pose_matrix, position_moments, rms_distance
+from petkin.motion.reference import default_reference_frame
+from petkin.resample import resample, smooth
+from petkin.scan import Scan, Volume
+from petkin.simulate.anatomy import BRAIN_REGIONS, LABELS, REGIONS, head_labels
+from petkin.simulate.scanner import Reconstruction, add_noise, centred_affine
+from petkin.simulate.tracers import HALF_LIVES, TRACERS, tissue_curve
+
+_DURATIONS = np.repeat([15, 60, 120, 300, 600], [8, 3, 5, 5, 5])
+_FIELD_OF_VIEW = (256, 256, 160)
+_MR_FIELD_OF_VIEW = (176, 224, 192)
+# The brightness of air and of each region in a T1-weighted image.
+_T1 = (0, 60, 100, 65, 68, 75, 66, 88, 80, 85, 15, 8, 85, 30)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BrainPhantom:
+    """A simulated scan and what went into it.
+
+    Attributes
+    ----------
+    transforms : (frames, 4, 4)
+        The true motion, with the meaning of `Motion.transforms`.
+    labels : Volume
+        The regions as they lie in `reference_frame`, on the scan's grid. `names` names each label.
+    parameters, curves
+        By region name: the kinetic parameters, and the curve before blur and noise.
+    """
+
+    scan: Scan
+    blood: Blood
+    transforms: Floats
+    reference_frame: int
+    labels: Volume
+    names: dict[int, str]
+    parameters: dict[str, dict[str, float]]
+    curves: dict[str, Floats]
+    tracer: str
+    isotope: str
+    subject: int
+    position: Floats
+
+    @property
+    def mask(self) -> Booleans:
+        """The brain, as it lies in the reference frame."""
+        return (self.labels.data > 0) & (self.labels.data <= BRAIN_REGIONS)
+
+    @property
+    def reference_region(self) -> Booleans:
+        """The cerebellum, as it lies in the reference frame."""
+        return self.labels.data == LABELS["cerebellum"]
+
+    def error(self, transforms: Floats) -> Floats:
+        """How far each estimated transform is from the truth: RMS over the brain, in mm."""
+        moments = position_moments(self.mask, self.labels.affine)
+        return rms_distance(transforms, self.transforms, moments)
+
+    def anatomy(self, voxel_size: float = 2.0) -> tuple[Volume, Volume]:
+        """A T1-weighted image and its labels. `position` takes their points to the scan's."""
+        shape = np.ceil(np.divide(_MR_FIELD_OF_VIEW, voxel_size)).astype(int)
+        affine = centred_affine(shape, voxel_size)
+        labels = head_labels(shape, affine, self.subject)
+        t1 = smooth(np.array(_T1, np.float32)[labels], affine, 2.0)
+        return Volume(t1, affine), Volume(labels, affine)
+
+
+def brain(
+    tracer: str = "PHNO",
+    *,
+    occupancy: float | Mapping[str, float] = 0.0,
+    binding: Mapping[str, float] | None = None,
+    uptake: float = 1.0,
+    position: ArrayLike = (0, 0, 0, 0, 0, 0),
+    translation: float = 3.0,
+    rotation: float = 2.0,
+    noise: float = 0.1,
+    reconstruction: Reconstruction = "fbp",
+    voxel_size: float | Sequence[float] = 2.0,
+    shape: Sequence[int] | None = None,
+    fwhm: float | Sequence[float] = (10.3, 10.3, 8.6),
+    frames: Frames | None = None,
+    seed: int = 0,
+    subject: int | None = None,
+    threads: int | None = None,
+) -> BrainPhantom:
+    """Simulate a dynamic brain scan, by default with the frames and resolution of Jiao et al.
+
+    Parameters
+    ----------
+    tracer
+        "PHNO", "raclopride", "DASB", "flumazenil" or "FDG".
+    occupancy
+        The fraction of specific binding that is blocked: everywhere, or by region name.
+    binding, uptake
+        Make this subject differ from the tracer's usual one: the unblocked BPND by region name,
+        and a factor on the brain's K1, and so on its VND.
+    position
+        The pose of the head in the reference frame: three mm and three radians.
+    translation, rotation
+        The largest distance (mm) and angle (degrees) from the reference frame's position.
+    noise, reconstruction
+        See `add_noise`.
+    shape
+        By default whatever covers 256 x 256 x 160 mm.
+    fwhm
+        The image's resolution in mm: the scanner's and that of a 5 mm filter together.
+    seed, subject
+        `seed` sets the motion and the noise; `subject`, by default the same, the anatomy.
+    """
+    name = {key.lower(): key for key in TRACERS}.get(tracer.lower())
+    if name is None:
+        raise InputError(f"the tracer is one of {', '.join(TRACERS)}, not {tracer!r}")
+    kinetics = TRACERS[name]
+    blocked = _checked_occupancy(occupancy)
+    spacing = np.broadcast_to(np.asarray(voxel_size, float), 3)
+    if not (spacing >= 0.5).all() or not np.isfinite([*spacing, translation, rotation]).all():
+        raise InputError("voxels must be at least 0.5 mm wide, and the motion finite")
+    grid = np.ceil(_FIELD_OF_VIEW / spacing).astype(int) if shape is None else np.array(shape)
+    if frames is None:
+        frames = Frames(
+            np.cumsum(_DURATIONS) - _DURATIONS, _DURATIONS, HALF_LIVES[kinetics.isotope]
+        )
+
+    blood = kinetics.blood(frames)
+    parameters = kinetics.parameters(blocked, binding or {}, uptake)
+    curves = {region: tissue_curve(frames, blood, parameters[region]) for region in REGIONS}
+    reference = default_reference_frame(frames, curves["cortex"])
+    random = np.random.default_rng(seed)
+    transforms = pose_matrix(_head_path(frames, reference, translation, rotation, random))
+
+    # The neck goes on below the field of view, and can move into it.
+    affine = centred_affine(grid, spacing)
+    margin = int(np.ceil(min(abs(translation) + 2 * abs(rotation), 80) / spacing[2]))
+    long_grid = grid + np.array([0, 0, 2 * margin])
+    long_affine = centred_affine(long_grid, spacing)
+    subject = seed if subject is None else subject
+    placed = pose_matrix(position)
+    head = np.asfortranarray(head_labels(long_grid, np.linalg.inv(placed) @ long_affine, subject))
+
+    activity = np.array([np.zeros(len(frames)), *curves.values()], np.float32)
+    # The part of the blur that is the same along every axis moves with the head.
+    shared = np.min(fwhm)
+    rest = np.sqrt(np.square(fwhm) - shared**2)
+    data = np.empty((*grid, len(frames)), np.float32, order="F")
+    for frame, transform in enumerate(transforms):
+        still = smooth(activity[:, frame].take(head.T).T, long_affine, shared, threads=threads)
+        to_head = np.linalg.inv(transform @ long_affine) @ affine
+        moved = resample(still, to_head, grid, outside=0, threads=threads)
+        data[..., frame] = smooth(np.maximum(moved, 0), affine, rest, threads=threads)
+    scan = Scan(data, affine, frames, units="kBq/mL")
+    add_noise(scan, noise, reconstruction, seed=random, threads=threads)
+
+    labels = Volume(head[:, :, margin : margin + grid[2]], affine)
+    names = {label: region for region, label in LABELS.items()}
+    return BrainPhantom(
+        scan,
+        blood,
+        transforms,
+        reference,
+        labels,
+        names,
+        parameters,
+        curves,
+        name,
+        kinetics.isotope,
+        subject,
+        placed,
+    )
+
+
+def _checked_occupancy(occupancy: float | Mapping[str, float]) -> Mapping[str, float]:
+    blocked = occupancy if isinstance(occupancy, Mapping) else dict.fromkeys(REGIONS, occupancy)
+    for region, fraction in blocked.items():
+        if region not in REGIONS:
+            raise InputError(f"there is no region {region!r}; there are {', '.join(REGIONS)}")
+        if not 0 <= fraction <= 1:
+            raise InputError(f"an occupancy is between 0 and 1, not {fraction}")
+    return blocked
+
+
+def _head_path(
+    frames: Frames, reference: int, distance: float, degrees: float, random: np.random.Generator
+) -> Floats:
+    """(frames, 6) poses: a slow wander, and three sudden moves that are likelier late."""
+    interval = np.diff(frames.mid, prepend=frames.start[0])
+    share = interval / interval.sum()
+    steps = random.standard_normal((len(frames), 6)) * share[:, None] * 2
+    jumps = random.choice(len(frames), 3, p=share)
+    steps[jumps] += random.standard_normal((3, 6))
+    poses = np.cumsum(steps, axis=0)
+    poses -= poses[reference]
+    for part, largest in ((poses[:, :3], distance), (poses[:, 3:], np.radians(degrees))):
+        part *= largest / (np.linalg.norm(part, axis=1).max() or 1)
+    return poses
