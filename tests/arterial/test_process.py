@@ -62,7 +62,7 @@ def test_neither_the_unit_nor_the_order_of_recordings_matters(exponent, order):
     assert parent(10**exponent, order) == pytest.approx(parent(1, range(3)))
 
 
-@pytest.mark.parametrize("time", [MANUAL, np.r_[SECONDS, MANUAL[5:]]])
+@pytest.mark.parametrize("time", [np.r_[25, 32, MANUAL], np.r_[SECONDS, MANUAL[5:]]])
 def test_finished_blood_passes_through(time):
     finished = Recording(
         time, plasma=plasma(time), whole_blood=whole_blood(time), parent_fraction=time * 0 + 1

@@ -1,5 +1,6 @@
 """From blood samples to an input function."""
 
+from petkin.arterial.coverage import ClockError
 from petkin.arterial.parent import PARENT_MODELS, ParentFraction, fit_parent_fraction
 from petkin.arterial.process import InputFunction, process_blood
 from petkin.arterial.recording import Curve, Recording
@@ -7,6 +8,7 @@ from petkin.arterial.scale import ScaleError, check_scale
 
 __all__ = [
     "PARENT_MODELS",
+    "ClockError",
     "Curve",
     "InputFunction",
     "ParentFraction",

@@ -9,7 +9,11 @@ from petkin.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-FIRST_PASS = 120.0  # seconds, by which a bolus has peaked
+FIRST_PASS = 40.0  # seconds; a first sample that is later and the highest has missed the peak
+
+
+class ClockError(InputError):
+    """Sample times that do not suit the scan, as when minutes are taken for seconds."""
 
 
 def check_coverage(plasma: Curve, end: float | None) -> None:
@@ -17,23 +21,35 @@ def check_coverage(plasma: Curve, end: float | None) -> None:
     drawn = plasma[plasma.time > 0]
     if len(plasma) < 2 or not drawn or drawn.values.max() <= 0:
         raise InputError("the blood has no samples with activity after the injection")
-    last = drawn.time[-1]
+    first, last = drawn.time[[0, -1]]
     if end is not None and not end / 3 <= last <= 30 * end:
-        raise InputError(
+        raise ClockError(
             f"the blood samples end at {last:g} s, but the scan ends at {end:g} s. "
             "Are their times in another unit, or is a file of samples missing?"
         )
-    if drawn.time[0] > FIRST_PASS:
-        missed = f"the first blood sample is at {drawn.time[0]:g} s, so it misses a bolus's peak"
-        # Only a curve that climbs from a low start, as in an infusion, can do without.
-        if drawn.values[0] > 0.5 * drawn.values.max():
+    # Only a curve that climbs from a low start, as in an infusion, can do without early samples.
+    share = drawn.values[0] / drawn.values.max()
+    missed = f"the first blood sample is at {first:g} s, so it misses a bolus's peak"
+    if first > FIRST_PASS and plasma.peak_time > 0:
+        if share > (0.5 if first > 3 * FIRST_PASS else 0.999):
             raise InputError(f"{missed}. Add the autosampler's recording")
-        logger.warning(missed)
+        if first > 3 * FIRST_PASS:
+            logger.warning(missed)
     if end is not None and last < 0.8 * end:
         logger.warning(
             "the blood samples end at %g s and are extrapolated to the end of the scan at %g s",
             last,
             end,
+        )
+
+
+def check_span(name: str, factors: Curve, plasma: Curve) -> None:
+    """Refuse factors that change, but over a span unlike that of the plasma they apply to."""
+    changing = len(factors) > 2 and np.ptp(factors.values) > 0.1
+    if changing and not 1 / 20 < factors.time[-1] / plasma.time[-1] < 20:
+        raise ClockError(
+            f"the {name} is measured until {factors.time[-1]:g} s, but the activity until "
+            f"{plasma.time[-1]:g} s. Are the times of one in another unit?"
         )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from petkin._types import Booleans, Floats
 from petkin.arterial.dispersion import correct_dispersion
 from petkin.arterial.recording import Curve
+from petkin.errors import InputError
 
 CONTINUOUS_SPACING = 5.0  # seconds between samples, at most
 LONGEST_PAUSE = 30.0  # seconds; after that, an autosampler was not measuring
@@ -53,6 +54,8 @@ def merge(recorded: Sequence[tuple[Curve, float]], dispersion: float | None = No
     gain = _trend(calibration)
     if gain:
         corrected = Curve(corrected.time, corrected.values * gain(corrected.time))
+    else:
+        _check_join(finest, manual)
     curve = Curve.pooled([corrected, manual[~is_running(finest, manual.time)]])
     return Merged(curve, manual, finest, calibration, gain, dispersion)
 
@@ -74,6 +77,17 @@ def level_ratio(samples: Curve, continuous: Curve) -> Curve:
     level = continuous.mean(samples.time - reach, samples.time + reach)
     usable = (level > 0) & (samples.values > 0)
     return Curve(samples.time[usable], samples.values[usable] / level[usable])
+
+
+def _check_join(continuous: Curve, manual: Curve) -> None:
+    """Recordings that cannot be compared while both ran must at least meet."""
+    later = manual[(manual.time > continuous.time[-1]) & (manual.values > 0)]
+    level = continuous.values[-10:].mean()
+    if later and level > 0 and not 1 / 30 < later.values[0] / level < 30:
+        raise InputError(
+            f"the sample at {later.time[0]:g} s has {later.values[0] / level:.2g} times the "
+            "activity that the autosampler ended with, so the unit of one of them is wrong"
+        )
 
 
 def _spacing(curve: Curve) -> float:

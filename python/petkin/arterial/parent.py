@@ -11,7 +11,7 @@ from petkin.arterial.recording import Curve, Recording
 from petkin.errors import InputError
 
 # Each falls from 1 to 0. Its arguments are time in units of a fitted scale, and a fitted shape.
-_FALLS: dict[str, Callable[[Floats, float], Floats]] = {
+_FALLS: dict[str, Callable[[Floats, float | Floats], Floats]] = {
     "hill": lambda x, shape: 1 / (1 + x**shape),
     "sigmoid": lambda x, shape: (1 + x**2) ** (-shape / 4),
     "exponential": lambda x, _: np.exp(-x),
@@ -81,26 +81,44 @@ def _anchored(samples: Curve) -> Curve:
     return Curve.pooled([Curve(np.zeros(1), np.ones(1)), samples])
 
 
+def _noise(samples: Curve) -> Floats:
+    """As for counts, so that a low tail matters to the fit as it does to the input function."""
+    return np.sqrt(np.maximum(samples.values, 0.02))
+
+
 def _residuals(fraction: ParentFraction) -> Floats:
-    """Scaled for counting noise, so that a low tail matters as it does to the input function."""
     samples = _anchored(fraction.samples)
-    return (fraction(samples.time) - samples.values) / np.sqrt(np.maximum(samples.values, 0.02))
+    return (fraction(samples.time) - samples.values) / _noise(samples)
 
 
 def _fit(samples: Curve, model: str) -> ParentFraction:
-    from scipy.optimize import least_squares
+    """Search ever finer grids of scale and shape, which needs no start and finds the best fit."""
+    anchored = _anchored(samples)
+    anchored = anchored[:: 1 + len(anchored) // 200]
+    low = np.log([samples.time[-1] / 3000, 0.1])
+    high = np.log([samples.time[-1] * 150, 12])
+    centre, reach = (low + high) / 2, (high - low) / 2
+    for _ in range(12):
+        axes = np.exp(np.clip(np.linspace(centre - reach, centre + reach, 21), low, high))
+        scale, shape = (grid.ravel() for grid in np.meshgrid(*axes.T))
+        fall = _FALLS[model](anchored.time / scale[:, None], shape[:, None])
+        first, plateau, misfit = _best_ends(anchored, fall)
+        best = np.argmin(misfit)
+        centre, reach = np.log([scale[best], shape[best]]), reach / 2
+    return ParentFraction(samples, model, (first[best], plateau[best], scale[best], shape[best]))
 
-    def fraction(x: Floats) -> ParentFraction:
-        return ParentFraction(samples, model, (x[0], x[1], np.exp(x[2]), x[3]))
 
-    log_span = np.log(samples.time[-1])
-    halfway = samples.time[np.argmin(np.abs(samples.values - (1 + samples.values.min()) / 2))]
-    solution = least_squares(
-        lambda x: _residuals(fraction(x)),
-        [0.98, np.clip(samples.values.min() / 2, 0.01, 0.9), np.log(halfway), 1.5],
-        bounds=([0, 0, min(np.log(halfway), log_span - 7) - 1, 0.1], [1, 1, log_span + 5, 12]),
-    )
-    return fraction(solution.x)
+def _best_ends(samples: Curve, fall: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each row of `fall`: the first value and plateau, both within 0 to 1, and their misfit."""
+    noise = _noise(samples)
+    a, b, y = fall / noise, (1 - fall) / noise, samples.values / noise
+    aa, ab, bb = np.vecdot(a, a) + 1e-12, np.vecdot(a, b), np.vecdot(b, b) + 1e-12
+    ay, by = a @ y, b @ y
+    first = np.clip((ay * bb - by * ab) / (aa * bb - ab**2 + 1e-12), 0, 1)
+    plateau = np.clip((by - first * ab) / bb, 0, 1)
+    first = np.clip((ay - plateau * ab) / aa, 0, 1)
+    residuals = first[:, None] * a + plateau[:, None] * b - y
+    return first, plateau, np.vecdot(residuals, residuals)
 
 
 def _aic(fraction: ParentFraction) -> float:

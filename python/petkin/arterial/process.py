@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from petkin._types import Floats
-from petkin.arterial.coverage import check_coverage, extend_tail
+from petkin.arterial.coverage import check_coverage, check_span, extend_tail
 from petkin.arterial.merge import Merged, merge
 from petkin.arterial.parent import ParentFraction, fit_parent_fraction
 from petkin.arterial.plasma import complete_plasma, complete_whole_blood, plasma_ratio
 from petkin.arterial.recording import Curve, Recording
+from petkin.arterial.screening import screen
 from petkin.blood import Blood
 from petkin.errors import InputError
 
@@ -87,14 +88,20 @@ def process_blood(
     if isinstance(recordings, Recording):
         recordings = [recordings]
     corrected = any(each.parent_plasma for each in recordings)
-    whole_blood = merge([(each.whole_blood, each.dispersion) for each in recordings], dispersion)
-    plasmas = [(r.parent_plasma if corrected else r.plasma, r.dispersion) for r in recordings]
+    whole_blood = merge(
+        [(screen("whole blood", each.whole_blood), each.dispersion) for each in recordings],
+        dispersion,
+    )
+    plasmas = [
+        (screen("plasma", each.parent_plasma if corrected else each.plasma), each.dispersion)
+        for each in recordings
+    ]
     # Manual plasma samples beside an autosampler did not pass through its tubing.
     manual = 2 * sum(len(curve) for curve, _ in plasmas) < len(whole_blood.autosampler)
     measured = merge(plasmas, 0.0 if manual else dispersion)
 
-    ratio = Curve.pooled(each.plasma_ratio for each in recordings)
-    ratio = ratio[ratio.values > 0] or plasma_ratio(
+    stated_ratio = Curve.pooled(each.plasma_ratio for each in recordings)
+    ratio = stated_ratio[stated_ratio.values > 0] or plasma_ratio(
         measured.curve, whole_blood.curve, whole_blood.manual or whole_blood.curve
     )
     _check_ratio(ratio, lowest=0.005 if corrected else 0.1)
@@ -104,6 +111,11 @@ def process_blood(
     check_coverage(plasma, end)
 
     fractions = Curve.pooled(() if corrected else (each.parent_fraction for each in recordings))
+    fractions = screen("parent fraction", fractions)
+    check_span("parent fraction", fractions, plasma)
+    check_span("plasma ratio", stated_ratio, plasma)
+    if not fractions and not corrected:
+        logger.warning("the blood has no parent fraction, so it is not corrected for metabolites")
     fraction = fit_parent_fraction(
         fractions.time, fractions.values, "interpolation" if corrected else parent_model
     )

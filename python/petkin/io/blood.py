@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petkin._types import Floats
-from petkin.arterial import InputFunction, Recording, ScaleError, check_scale, process_blood
+from petkin.arterial import (
+    ClockError,
+    InputFunction,
+    Recording,
+    ScaleError,
+    check_scale,
+    process_blood,
+)
 from petkin.arterial.recording import ACTIVITIES
 from petkin.errors import InputError
 from petkin.io.acquisition import Acquisition
@@ -79,18 +86,22 @@ def load_blood(
             if acquisition is None:
                 raise InputError("an image-derived input needs the scan's acquisition")
             recordings.append(Recording.from_frames(acquisition.frames, image_derived))
-        steps = process_blood(
-            recordings,
-            end=None if acquisition is None else acquisition.frames.end[-1],
-            parent_model=parent_model,
-            dispersion=dispersion,
-            units=target,
-        )
-        if acquisition is not None and tissue is not None:
-            try:
+        try:
+            steps = process_blood(
+                recordings,
+                end=None if acquisition is None else acquisition.frames.end[-1],
+                parent_model=parent_model,
+                dispersion=dispersion,
+                units=target,
+            )
+            if acquisition is not None and tissue is not None:
                 check_scale(steps.blood, acquisition.frames, tissue)
-            except ScaleError as error:
-                raise InputError(f"{error}. {_unit_advice(stated_unit, tissue_unit)}") from error
+        except ScaleError as error:
+            raise InputError(f"{error}. {_unit_advice(stated_unit, tissue_unit)}") from error
+        except ClockError as error:
+            raise InputError(
+                f"{error} Head a column of minutes 'time [min]', or give --blood-time-unit"
+            ) from error
     return steps
 
 
