@@ -36,7 +36,8 @@ find_path(PETKIN_EIGEN_DIR Eigen/Version HINTS ${Python_SITELIB} ${CMAKE_PREFIX_
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/petkin/*.cpp)
 foreach(build IN LISTS PETKIN_BUILDS)
   set(core petkin_core_${build})
-  add_library(${core} STATIC ${core_sources})
+  # Not an archive, from which the linker would drop the models: nothing refers to them by name.
+  add_library(${core} OBJECT ${core_sources})
   target_compile_features(${core} PUBLIC cxx_std_20)
   target_compile_options(${core} PRIVATE ${flags_${build}} -fno-math-errno -fno-trapping-math)
   target_compile_definitions(${core} PRIVATE EIGEN_DONT_PARALLELIZE)

@@ -30,6 +30,8 @@ struct Rows {
   Index stride = 0;
 
   T* operator[](Index row) const { return data + row * stride; }
+  /// Null if there are no rows.
+  T* row(Index row) const { return data != nullptr ? (*this)[row] : nullptr; }
   explicit operator bool() const { return data != nullptr; }
 };
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <vector>
 
 #include "petkin/support/execution.hpp"
 
@@ -28,5 +30,15 @@ int thread_count(const Execution& execution);
 /// threads, so neither does a sum that is kept per chunk and added up in order.
 void parallel_for(Index count, Index chunk_size, const Execution& execution,
                   const std::function<void(const Chunk&)>& body);
+
+/// Likewise, with a body of its own for each thread: `make()` gives one, with its scratch space.
+template <class Make>
+void parallel_for_with(Index count, Index chunk_size, const Execution& execution, Make make) {
+  std::vector<std::optional<decltype(make())>> bodies(thread_count(execution));
+  parallel_for(count, chunk_size, execution, [&](const Chunk& chunk) {
+    auto& body = bodies[chunk.thread];
+    (body ? *body : body.emplace(make()))(chunk);
+  });
+}
 
 }  // namespace petkin

@@ -1,0 +1,26 @@
+// What sixteen Markov chains of one quantity say, and how far they can be trusted.
+#pragma once
+
+#include <span>
+
+#include "petkin/inference/options.hpp"
+#include "petkin/support/lanes.hpp"
+
+namespace petkin {
+
+Lanes standard_deviation(std::span<const Lanes> draws);
+
+struct Mixing {
+  /// By Geyer's initial positive sequence.
+  Lanes effective_size;
+  /// Between the four quarters of the chain.
+  Lanes r_hat;
+};
+
+/// Subtracts their mean from the draws.
+Mixing measure_mixing(std::span<Lanes> draws);
+
+/// Sorts the draws.
+std::array<Lanes, Chains::kQuantiles> quantiles(std::span<Lanes> draws);
+
+}  // namespace petkin

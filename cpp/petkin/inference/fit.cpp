@@ -1,0 +1,60 @@
+#include "petkin/inference/fit.hpp"
+
+#include <map>
+
+#include "petkin/inference/registry.hpp"
+#include "petkin/support/require.hpp"
+
+namespace petkin {
+namespace {
+
+std::map<std::string_view, Engine>& engines() {
+  static std::map<std::string_view, Engine> known;
+  return known;
+}
+
+const Engine& engine_of(std::string_view kind) {
+  const auto found = engines().find(kind);
+  require(found != engines().end(), "there is no such kind of model");
+  return found->second;
+}
+
+void check(const Model& model, const Curves& curves, const FitOptions& options,
+           const Posteriors& posteriors) {
+  require(curves.frames == model.frames.size(), "the curves and the model differ in their frames");
+  require(options.starts >= 0, "the number of starts cannot be negative");
+  require(curves.count == 0 || (posteriors.estimate && posteriors.sd &&
+                                posteriors.status != nullptr && posteriors.free_energy != nullptr),
+          "a fit needs buffers for estimate, sd, status and free_energy");
+}
+
+}  // namespace
+
+Registration::Registration(std::string_view kind, const Engine& engine) {
+  engines().emplace(kind, engine);
+}
+
+Description describe(std::string_view kind) { return engine_of(kind).description; }
+
+void predict(const Model& model, Rows<const float> parameters, Index count, float* curves,
+             const Execution& execution) {
+  engine_of(model.kind).predict(model, parameters, count, curves, execution);
+}
+
+void fit_variational(const Model& model, const Curves& curves, const FitOptions& options,
+                     const Posteriors& posteriors, const Execution& execution) {
+  check(model, curves, options, posteriors);
+  engine_of(model.kind).fit_variational(model, curves, options, posteriors, execution);
+}
+
+void fit_metropolis(const Model& model, const Curves& curves, const FitOptions& options,
+                    const SamplerOptions& sampler, const Posteriors& posteriors,
+                    const Chains& chains, const Execution& execution) {
+  check(model, curves, options, posteriors);
+  require(sampler.burn_in >= 0 && sampler.thin > 0 && sampler.draws() >= 8,
+          "the sampler needs at least 8 draws after its burn-in");
+  engine_of(model.kind)
+      .fit_metropolis(model, curves, options, sampler, posteriors, chains, execution);
+}
+
+}  // namespace petkin

@@ -1,0 +1,31 @@
+// Bayesian fits of kinetic models, on the caller's own buffers.
+//
+// Every function may be called from several threads at once, and throws std::invalid_argument if
+// its arguments disagree. A bad curve throws nothing: it gets a Status.
+#pragma once
+
+#include <string_view>
+
+#include "petkin/inference/options.hpp"
+#include "petkin/kinetics/model.hpp"
+
+namespace petkin {
+
+/// The quantities of a kind of model, in the order of the rows that a fit writes.
+Description describe(std::string_view kind);
+
+/// Sets `curves[i * frames + k]` to frame k of the curve for column i of `parameters`, which has
+/// one row a parameter in natural units.
+void predict(const Model& model, Rows<const float> parameters, Index count, float* curves,
+             const Execution& execution = {});
+
+void fit_variational(const Model& model, const Curves& curves, const FitOptions& options,
+                     const Posteriors& posteriors, const Execution& execution = {});
+
+/// Adaptive Metropolis-Hastings, started from the variational fit and with its priors and weights.
+/// The estimates are posterior medians.
+void fit_metropolis(const Model& model, const Curves& curves, const FitOptions& options,
+                    const SamplerOptions& sampler, const Posteriors& posteriors,
+                    const Chains& chains, const Execution& execution = {});
+
+}  // namespace petkin

@@ -1,0 +1,226 @@
+// Adaptive random-walk Metropolis-Hastings (after Haario et al. 2001), written once for every
+// model. The noise level is integrated out. Proposals adapt during the burn-in only, so the draws
+// come from a true Markov chain.
+#pragma once
+
+#include "petkin/inference/chain_statistics.hpp"
+#include "petkin/inference/scheduler.hpp"
+#include "petkin/support/random.hpp"
+
+namespace petkin {
+
+/// Holds scratch space, so each thread has its own.
+template <class Definition>
+class alignas(128) Metropolis {
+ public:
+  /// Above the first R-hat a fit is poorly identified; above the second it has not converged.
+  static constexpr float kDoubtfulRHat = 1.1F;
+  static constexpr float kFailedRHat = 1.5F;
+
+  Metropolis(const Job& job, const SamplerOptions& options, const Chains& chains)
+      : job_(&job),
+        options_(&options),
+        chains_(&chains),
+        solver_(job.setup, job.noise, job.options),
+        model_(job.setup),
+        batch_(job.setup.frames),
+        draws_(Q * options.draws()),
+        scratch_(options.draws()) {}
+
+  /// A chunk is one batch of lanes.
+  void operator()(const Chunk& chunk) {
+    Summary<Definition> summary(model_, start(chunk.begin));
+    const Columns columns = Columns::from(chunk.begin, chunk.end);
+    const Lanes acceptance =
+        any(has_estimates(summary.posterior.status)) ? walk(chunk, summary.posterior) : Lanes(0.0F);
+    summarise(summary, columns, acceptance);
+    summary.write(columns, job_->noise, job_->out);
+  }
+
+ private:
+  using Solver = Variational<Definition>;
+  using Posterior = typename Solver::Posterior;
+  static constexpr int P = Summary<Definition>::P;
+  static constexpr int Q = Summary<Definition>::Q;
+  using Point = Vector<P>;
+  static constexpr Index kBlock = 100;
+  static constexpr float kAimedAcceptance = 0.28F;
+
+  struct Walker {
+    Point point;
+    Lanes log_density;
+    /// The lower Cholesky factor of the proposal's covariance.
+    Symmetric<P> factor;
+    Lanes accepted;
+  };
+
+  /// The best variational fit, whose weights stay in batch_.
+  Posterior start(Index first) {
+    auto trial = batch_;
+    solver_.load(trial, job_->curves, first);
+    Lanes best = 0.0F;
+    for (int part = 0; part < std::max(job_->options.starts, 1); ++part) {
+      solver_.start(trial, job_->grid, part);
+      while (any(trial.state.running)) solver_.iterate(trial);
+      const Posterior fitted = solver_.finish(trial);
+      const Lanes score = select(has_estimates(fitted.status), fitted.free_energy, -HUGE_VALF);
+      for (Index lane = 0; lane < kLanes; ++lane) {
+        if (part > 0 && score[lane] <= best[lane]) continue;
+        batch_.copy_lane(lane, trial, lane);
+        best[lane] = score[lane];
+      }
+    }
+    return solver_.finish(batch_);
+  }
+
+  /// Fills draws_, and gives the fraction of steps accepted after the burn-in.
+  Lanes walk(const Chunk& chunk, const Posterior& start) {
+    std::array<Index, kLanes> streams;
+    for (Index lane = 0; lane < kLanes; ++lane) {
+      const Index curve = std::min(chunk.begin + lane, chunk.end - 1);
+      streams[lane] = options_->streams != nullptr ? options_->streams[curve] : curve;
+    }
+    RandomLanes random(options_->seed, streams);
+    Walker walker{start.mean, -HUGE_VALF, {}, 0.0F};
+    burn_in(walker, random, start, chunk);
+    walker.accepted = 0.0F;
+    const Index count = options_->draws();
+    for (Index draw = 0; draw < count; ++draw) {
+      for (Index i = 0; i < options_->thin; ++i) step(walker, random);
+      const Point parameters = model_.natural(walker.point);
+      const auto derived = Definition::derived(parameters);
+      for (int q = 0; q < Q; ++q) draws_[q * count + draw] = q < P ? parameters[q] : derived[q - P];
+      if (draw % 16 == 0) chunk.checkpoint();
+    }
+    return walker.accepted / static_cast<float>(count * options_->thin);
+  }
+
+  /// The proposal begins as the variational covariance and gives way to the chain's own.
+  void burn_in(Walker& walker, RandomLanes& random, const Posterior& start, const Chunk& chunk) {
+    constexpr float kStartWorth = 3 * kBlock;
+    Point total;
+    total.fill(0.0F);
+    Symmetric<P> products = start.covariance;
+    for (Lanes& entry : products.entries) entry *= kStartWorth;
+    float seen = kStartWorth;
+    Lanes reach = 2.0F / std::sqrt(static_cast<float>(std::max(job_->setup.free_parameters, 1)));
+    aim(walker, total, products, seen, reach);
+    for (Index done = 0; done < options_->burn_in; done += kBlock) {
+      const Index steps = std::min(kBlock, options_->burn_in - done);
+      walker.accepted = 0.0F;
+      for (Index s = 0; s < steps; ++s) {
+        step(walker, random);
+        Point offset;
+        PETKIN_UNROLL for (int i = 0; i < P; ++i) {
+          offset[i] = walker.point[i] - start.mean[i];
+          total[i] += offset[i];
+          PETKIN_UNROLL for (int j = 0; j <= i; ++j) products(i, j) += offset[i] * offset[j];
+        }
+      }
+      seen += static_cast<float>(steps);
+      const Lanes excess = walker.accepted - kAimedAcceptance * static_cast<float>(steps);
+      reach *= exp(excess * (4.0F / kBlock * std::sqrt(kBlock / seen)));
+      aim(walker, total, products, seen, reach);
+      chunk.checkpoint();
+    }
+  }
+
+  [[gnu::noinline]] void aim(Walker& walker, const Point& total, Symmetric<P> products, float seen,
+                             const Lanes& reach) const {
+    for (int i = 0; i < P; ++i) {
+      for (int j = 0; j <= i; ++j) products(i, j) -= total[i] * total[j] / seen;
+    }
+    const Cholesky<P> factor(products);
+    for (int j = 0; j < P; ++j) {
+      // A uniform deviate has the variance 1/12.
+      const Lanes length = reach * sqrt(12.0F / seen / factor.inverse_pivot(j));
+      for (int i = j; i < P; ++i) {
+        const bool fixed = job_->setup.parameters[i].fixed;
+        walker.factor(i, j) = fixed ? 0.0F : i == j ? length : length * factor.lower(i, j);
+      }
+    }
+  }
+
+  [[gnu::flatten, gnu::noinline]] void step(Walker& walker, RandomLanes& random) {
+    Point proposal = walker.point;
+    Mask allowed = every_lane(true);
+    PETKIN_UNROLL for (int j = 0; j < P; ++j) {
+      const ParameterSetup& parameter = job_->setup.parameters[j];
+      if (parameter.fixed) continue;
+      const Lanes deviate = random.uniform() - 0.5F;
+      PETKIN_UNROLL for (int i = j; i < P; ++i) proposal[i] += walker.factor(i, j) * deviate;
+      allowed = allowed & (proposal[j] >= parameter.low) & (proposal[j] <= parameter.high);
+    }
+    const Lanes density = log_density(proposal);
+    const Mask accept = allowed & (density - log(random.uniform()) > walker.log_density);
+    PETKIN_UNROLL for (int i = 0; i < P; ++i) {
+      walker.point[i] = select(accept, proposal[i], walker.point[i]);
+    }
+    walker.log_density = select(accept, density, walker.log_density);
+    walker.accepted += select(accept, 1.0F, 0.0F);
+  }
+
+  PETKIN_INLINE Lanes log_density(const Point& point) {
+    const auto& [samples, state] = batch_;
+    const auto sum = Definition::terms(model_.natural(point));
+    model_.look_up(sum, false);
+    const auto columns = model_.columns();
+    const Lanes* value = samples.value.data();
+    const Lanes* weight = samples.weight.data();
+    Lanes squares = state.prior_squares + Solver::kNoiseFloor * state.energy;
+    for (Index k = 0, frames = job_->setup.frames; k < frames; ++k) {
+      const Lanes residual = value[k] - columns.at(sum, k);
+      squares += weight[k] * residual * residual;
+    }
+    return -0.5F * ((samples.count + solver_.certainty()) * log(squares * state.precision) +
+                    Solver::prior_cost(state, point));
+  }
+
+  void summarise(Summary<Definition>& summary, const Columns& columns, const Lanes& acceptance) {
+    const Index count = options_->draws();
+    Lanes& status = summary.posterior.status;
+    // The chain's own width replaces the variational verdict, unless the fit is at a limit.
+    status = solver_.finish(batch_).status;
+    columns.store(unless_failed(status, acceptance), chains_->acceptance);
+    Lanes worst = 1.0F;
+    for (int q = 0; q < Q; ++q) {
+      const Scale scale = summary.quantity(q).scale;
+      for (Index i = 0; i < count; ++i) {
+        scratch_[i] = clamp(to_unbounded(scale, draws_[q * count + i]), -80.0F, 80.0F);
+      }
+      summary.doubt(standard_deviation(scratch_) > summary.quantity(q).widest);
+      const Mixing mixing = measure_mixing(scratch_);
+      worst = max(worst, mixing.r_hat);
+      columns.store(unless_failed(status, mixing.effective_size), chains_->effective_size.row(q));
+      columns.store(unless_failed(status, mixing.r_hat), chains_->r_hat.row(q));
+    }
+    summary.doubt(worst > kDoubtfulRHat);
+    const Mask stuck = (worst > kFailedRHat) | (acceptance == 0.0F);
+    status = select(has_estimates(status) & stuck, as_float(Status::kNotConverged), status);
+
+    for (int q = 0; q < Q; ++q) {
+      const std::span draws(&draws_[q * count], count);
+      for (Index i = 0; chains_->draws && i < count; ++i) {
+        columns.store(unless_failed(status, draws[i]), chains_->draws[q * count + i]);
+      }
+      summary.sd[q] = standard_deviation(draws);
+      const auto levels = quantiles(draws);
+      summary.estimate[q] = levels[Chains::kQuantiles / 2];
+      for (Index i = 0; i < Chains::kQuantiles; ++i) {
+        columns.store(unless_failed(status, levels[i]),
+                      chains_->quantiles.row(q * Chains::kQuantiles + i));
+      }
+    }
+  }
+
+  const Job* job_;
+  const SamplerOptions* options_;
+  const Chains* chains_;
+  Solver solver_;
+  Forward<Definition> model_;
+  typename Solver::Batch batch_;
+  std::vector<Lanes> draws_;  // [quantity][draw], in natural units
+  std::vector<Lanes> scratch_;
+};
+
+}  // namespace petkin

@@ -1,0 +1,78 @@
+// Where a fit starts. For given rates a model is linear, so a whole grid of rates (or pairs of
+// rates) is tried with the amplitudes solved in closed form, for less than the cost of one step.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "petkin/inference/setup.hpp"
+
+namespace petkin {
+
+class RateGrid {
+ public:
+  static constexpr int kMostRates = 2;
+  static constexpr int kMostMeasured = 2;
+
+  /// What the priors and fixed parameters imply for a model's terms.
+  struct Expectation {
+    struct Rate {
+      double median;
+      double log_spread;  ///< 0 if the rate is fixed
+    };
+    std::vector<Rate> rates;
+    /// The share of each measured curve, where that is fixed.
+    std::vector<std::optional<double>> shares;
+    bool positive;
+    /// The curve at the priors' medians. It sets the weights, so that all curves share them.
+    std::vector<double> curve;
+  };
+
+  struct Start {
+    std::array<Lanes, kMostRates> rate;
+    std::array<Lanes, kMostRates> amplitude;
+    std::array<Lanes, kMostMeasured> share;
+  };
+
+  RateGrid(const Setup& setup, const ScaledNoise& noise, const Expectation& expectation);
+
+  /// The best cell for the curves `frames[k]` within one of `parts` parts of the grid.
+  Start best(const Lanes* frames, int part, int parts) const;
+
+ private:
+  static constexpr int kMostColumns = 24;
+
+  /// One choice of rates, as columns `first` and `second` of the projections.
+  struct Cell {
+    int first;
+    int second;
+    /// The part of the second column that is new has the projection `second * own - first *
+    /// shared`.
+    float own;
+    float shared;
+    /// The first amplitude stays positive while that projection is below `first * ceiling`.
+    float ceiling;
+    /// The prior's dislike of these rates, as a factor on the sum of squares.
+    float penalty;
+  };
+  /// A column's rate, the inverse of its length, and how much of each measured curve it held.
+  struct Column {
+    float rate;
+    float inverse_length;
+    std::array<float, kMostMeasured> overlap;
+  };
+
+  Index frames_;
+  bool pairs_;
+  bool positive_;
+  std::array<float, kMostMeasured> fixed_shares_{};
+  std::vector<float> offset_;  // the measured curves with fixed shares
+  std::vector<float> weight_;
+  /// [frame][kMostColumns]: the orthonormal measured curves, then the rates' columns without them.
+  std::vector<float> projections_;
+  std::vector<Column> columns_;
+  std::vector<Cell> cells_;
+};
+
+}  // namespace petkin

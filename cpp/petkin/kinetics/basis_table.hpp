@@ -1,0 +1,43 @@
+// The exponential basis of one scan as a table of cubic pieces, so that no convolution runs per
+// voxel and the cost of a fit does not depend on how finely the blood was sampled.
+#pragma once
+
+#include <vector>
+
+#include "petkin/kinetics/convolution.hpp"
+#include "petkin/support/lanes.hpp"
+
+namespace petkin {
+
+class BasisTable {
+ public:
+  /// Per minute. Faster rates are read as this one.
+  static constexpr float kFastestRate = 512;
+
+  BasisTable(const Frames& frames, const InputCurve& input, double input_scale);
+
+  /// The number of Lanes that a look-up writes: the frames, rounded up to whole packets.
+  Index padded_frames() const { return blocks_ * kPacketSize; }
+
+  /// Sets `values[k]` to the basis in frame k, at each lane's own rate.
+  void look_up(const Lanes& rate, Lanes* values) const;
+  /// Also sets `slopes[k]` to its derivative with respect to the rate.
+  void look_up(const Lanes& rate, Lanes* values, Lanes* slopes) const;
+
+ private:
+  /// The four coefficients of one piece, for one packet of frames.
+  struct Cubic {
+    Packet coefficient[4];
+  };
+  struct Place;
+
+  Place locate(const Lanes& rate) const;
+  template <class Evaluate>
+  void fill(const Place& place, Lanes* frames, Evaluate evaluate) const;
+
+  Index blocks_;
+  float minutes_;
+  std::vector<Cubic> cubics_;  // [piece][block]
+};
+
+}  // namespace petkin

@@ -1,0 +1,45 @@
+// The pieces of algebra that several models share.
+#pragma once
+
+#include "petkin/kinetics/parameter.hpp"
+#include "petkin/support/lanes.hpp"
+
+namespace petkin {
+
+constexpr const char* kFlowUnit = "mL/cm3/min";
+constexpr const char* kRateUnit = "1/min";
+constexpr const char* kVolumeUnit = "mL/cm3";
+constexpr const char* kNoUnit = "1";
+
+constexpr Parameter kInflux{{"K1", kFlowUnit, Scale::kLog, 0.5F}, {0.3, 2}, 20};
+constexpr Parameter kEfflux{{"k2", kRateUnit}, {0.15, 2}, 50};
+constexpr Parameter kBinding{{"k3", kRateUnit}, {0.05, 1.5}, 20};
+constexpr Parameter kRelease{{"k4", kRateUnit}, {0.04, 1.5}, 20};
+constexpr Parameter kBloodVolume{{"vB", kNoUnit, Scale::kFraction}, {0.06, 2}, 0.995};
+constexpr Parameter kRelativeInflux{{"R1", kNoUnit}, {1, 1.5}, 50};
+constexpr Parameter kRelativeBinding{{"BPND", kNoUnit, Scale::kLogOnePlus, 0.5F}, {0.5, 1.5}, 200};
+
+/// Two tissues in series answer an impulse with
+/// `slow_share * exp(-slow t) + (1 - slow_share) * exp(-fast t)`.
+template <class T>
+struct Modes {
+  T slow;
+  T fast;
+  T slow_share;
+};
+
+/// No difference of near equals is taken where it would matter, so this holds for k4 = 0 and for
+/// equal rates.
+template <class T>
+PETKIN_INLINE Modes<T> two_tissue_modes(const T& k2, const T& k3, const T& k4) {
+  const T exchange = k3 + k4;
+  const T gap = sqrt(1e-12F + (exchange - k2) * (exchange - k2) + 4.0F * (k2 * k3));
+  const T fast = 0.5F * (k2 + exchange + gap);
+  const T slow = k2 * k4 / fast;
+  return {slow, fast, (exchange - slow) / gap};
+}
+
+/// A starting blood fraction, kept off the ends where its scale is flat.
+PETKIN_INLINE Lanes starting_fraction(const Lanes& share) { return clamp(share, 0.01F, 0.95F); }
+
+}  // namespace petkin

@@ -1,0 +1,37 @@
+// A kinetic model set up for one scan.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "petkin/kinetics/convolution.hpp"
+#include "petkin/kinetics/parameter.hpp"
+
+namespace petkin {
+
+/// What a kind of model reports: its parameters, then what is derived from them.
+struct Description {
+  std::span<const Parameter> parameters;
+  std::span<const Quantity> derived;
+
+  Index quantities() const { return std::ssize(parameters) + std::ssize(derived); }
+};
+
+struct Model {
+  /// The name of a definition in petkin/models, such as "2TCM".
+  std::string kind;
+  Frames frames;
+  /// What is convolved: the parent tracer in plasma, or the reference region's curve.
+  InputCurve input;
+  /// One value a frame of each curve that is added as it is: whole blood, or the reference region.
+  std::vector<std::vector<double>> measured;
+  /// Empty, or one entry a parameter.
+  std::vector<std::optional<double>> fixed;
+  /// Empty for the definition's own, or one entry a parameter.
+  std::vector<Prior> priors;
+};
+
+}  // namespace petkin
