@@ -1,5 +1,6 @@
 from . import cardiac as cardiac
 from . import io as io
+from . import models as models
 from . import motion as motion
 from . import occupancy as occupancy
 from . import simulate as simulate
@@ -11,6 +12,7 @@ from .fitting import compare_models as compare_models
 from .fitting import estimate_delay as estimate_delay
 from .fitting import fit as fit
 from .fitting import fit_image as fit_image
+from .fitting import fit_slabs as fit_slabs
 from .frames import Frames as Frames
 from .io import load as load
 from .models import FRTM as FRTM
@@ -27,6 +29,7 @@ from .models import Patlak as Patlak
 from .models import PatlakRef as PatlakRef
 from .models import Prior as Prior
 from .models import TwoTissue as TwoTissue
+from .models import TwoTissueIrreversible as TwoTissueIrreversible
 from .motion import Motion as Motion
 from .motion import estimate_motion as estimate_motion
 from .motion import register as register

@@ -38,16 +38,22 @@ def exponential_basis(
     return core.exponential_basis(frames.start, frames.duration, *curve, rates).T
 
 
+def frame_values(frames: Frames, values: ArrayLike) -> Floats:
+    """A checked copy of an input curve that has one value a frame."""
+    averages = np.array(values, dtype=float)
+    if averages.shape != (len(frames),):
+        raise InputError(f"there are {len(frames)} frames but {averages.size} values")
+    if not np.isfinite(averages).all():
+        raise InputError(f"frame {np.argmin(np.isfinite(averages))} of the input curve is missing")
+    return averages
+
+
 def interpolate_frames(frames: Frames, values: ArrayLike) -> tuple[Floats, Floats]:
     """A continuous curve, as times and values, whose frame averages are exactly `values`.
 
     Joining the values at mid-frame would flatten a peak and lose area under it.
     """
-    averages = np.asarray(values, dtype=float)
-    if averages.shape != (len(frames),):
-        raise InputError(f"there are {len(frames)} frames but {averages.size} values")
-    if not np.isfinite(averages).all():
-        raise InputError(f"frame {np.argmin(np.isfinite(averages))} of the input curve is missing")
+    averages = frame_values(frames, values)
     start = frames.start
     end = np.minimum(frames.end, np.r_[start[1:], np.inf])
     mid = (start + end) / 2

@@ -10,38 +10,27 @@ from petkin._types import Array, Booleans
 from petkin.errors import InputError
 
 
-class Curves:
-    """The curves of ``data[..., frame]``, or those in `mask`, listed in the order of memory.
+class Layout:
+    """Where each curve of a flat list belongs in an array of `shape`."""
 
-    The core reads curve ``i`` at ``positions[i] * stride`` bytes into `data`, or at ``i * stride``
-    if `positions` is None.
-    """
-
-    def __init__(self, data: ArrayLike, mask: Booleans | None = None) -> None:
-        self.data = _as_floats(data)
-        self.shape: tuple[int, ...] = self.data.shape[:-1]
-        steps = [abs(step) for step, size in self._axes() if size > 1]
-        self.order: Literal["C", "F"] = "F" if steps and steps[0] < steps[-1] else "C"
-        #: Which curves are listed, as indices into the flattened leading axes; None for all.
-        self.chosen = None if mask is None else np.flatnonzero(mask.ravel(self.order))
-        self.stride, self.positions = self._locate()
+    def __init__(
+        self, shape: tuple[int, ...], order: Literal["C", "F"], chosen: Array | None
+    ) -> None:
+        self.shape = shape
+        self.order = order
+        #: Which curves are listed, as indices into the flattened shape; None for all.
+        self.chosen = chosen
 
     def __len__(self) -> int:
         return int(np.prod(self.shape)) if self.chosen is None else len(self.chosen)
 
-    def __getitem__(self, which: slice | Array) -> "Curves":
-        """Some of the listed curves."""
-        part = copy.copy(self)
-        listed = np.arange(len(self)) if self.chosen is None else self.chosen
-        part.chosen = np.ascontiguousarray(listed[which])
-        part.stride, part.positions = part._locate()
-        return part
+    @property
+    def listed(self) -> Array:
+        return np.arange(len(self)) if self.chosen is None else self.chosen
 
-    def to_array(self) -> Array:
-        """A copy of the listed curves, as (curves, frames)."""
-        if self.chosen is None:
-            return self.data.reshape(len(self), self.data.shape[-1], order=self.order)
-        return self.data[np.unravel_index(self.chosen, self.shape, order=self.order)]
+    def indices(self) -> tuple[Array, ...]:
+        """The place of each listed curve along each axis."""
+        return np.unravel_index(self.listed, self.shape or (1,), order=self.order)
 
     def gather(self, values: ArrayLike) -> Array:
         """One value for each listed curve, from an array shaped like the leading axes."""
@@ -61,6 +50,50 @@ class Curves:
         axes = range(len(lead), len(lead) + len(self.shape))
         return rows.reshape(lead + self.shape[::-1]).transpose(*range(len(lead)), *axes[::-1])
 
+
+class Curves(Layout):
+    """The curves of ``data[..., frame]``, or those in `mask`, listed in the order of memory.
+
+    The core reads curve ``i`` at ``positions[i] * stride`` bytes into `data`, or at ``i * stride``
+    if `positions` is None.
+    """
+
+    def __init__(self, data: ArrayLike, mask: Booleans | None = None) -> None:
+        self.data = _as_floats(data)
+        shape = self.data.shape[:-1]
+        steps = [
+            abs(step) for step, size in zip(self.data.strides, shape, strict=False) if size > 1
+        ]
+        order: Literal["C", "F"] = "F" if steps and steps[0] < steps[-1] else "C"
+        super().__init__(shape, order, None if mask is None else np.flatnonzero(mask.ravel(order)))
+        self.stride, self.positions = self._locate()
+
+    def __getitem__(self, which: slice | Array) -> "Curves":
+        """Some of the listed curves."""
+        part = copy.copy(self)
+        part.chosen = np.ascontiguousarray(self.listed[which])
+        part.stride, part.positions = part._locate()
+        return part
+
+    def to_array(self) -> Array:
+        """A copy of the listed curves, as (curves, frames)."""
+        if self.chosen is None:
+            return self.data.reshape(len(self), self.data.shape[-1], order=self.order)
+        return np.atleast_2d(self.data)[self.indices()]
+
+    def layout(self) -> Layout:
+        """The same list without the data."""
+        return Layout(self.shape, self.order, self.chosen)
+
+    def thinned(self, most: int) -> "Curves":
+        """At most `most` curves, which are the same ones whatever the order in memory."""
+        if len(self) <= most:
+            return self
+        places = self.scatter(np.ones(len(self), bool), False).ravel().nonzero()[0]
+        mask = np.zeros(self.shape, bool)
+        mask.flat[places[np.linspace(0, len(places) - 1, most).astype(int)]] = True
+        return Curves(self.data, mask)
+
     def _axes(self) -> list[tuple[int, int]]:
         return list(zip(self.data.strides, self.shape, strict=False))
 
@@ -69,7 +102,7 @@ class Curves:
         axes = [(step, size) for step, size in fastest_first if size > 1]
         if all(axes[i + 1][0] == step * size for i, (step, size) in enumerate(axes[:-1])):
             return (axes[0][0] if axes else 0), self.chosen
-        listed = np.arange(len(self)) if self.chosen is None else self.chosen
+        listed = self.listed
         offsets = np.zeros(len(listed), np.intp)
         for step, size in axes:
             listed, along = np.divmod(listed, size)

@@ -1,0 +1,20 @@
+"""Fitting a model to curves or to an image, and reading the result."""
+
+from petkin.fitting.comparison import compare_models
+from petkin.fitting.curves import FitOptions, fit
+from petkin.fitting.delay import estimate_delay
+from petkin.fitting.image import ImageOptions, fit_image, fit_slabs
+from petkin.fitting.result import Fit
+from petkin.models import Status
+
+__all__ = [
+    "Fit",
+    "FitOptions",
+    "ImageOptions",
+    "Status",
+    "compare_models",
+    "estimate_delay",
+    "fit",
+    "fit_image",
+    "fit_slabs",
+]

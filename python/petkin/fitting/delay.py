@@ -1,0 +1,53 @@
+"""When the blood reaches the tissue, relative to when it was sampled."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._search import maximise
+from petkin.blood import Blood
+from petkin.errors import InputError
+from petkin.fitting.curves import check_frames, fit
+from petkin.models import TwoTissue
+
+LONGEST_DELAY = 120.0
+#: Seconds after the tracer arrives. Later frames say nothing of the delay, but their misfit would.
+EARLY = 600.0
+FEWEST_FRAMES = 12
+
+
+def estimate_delay(model: Any, tac: ArrayLike, weights: ArrayLike | None = None) -> float:
+    """The `delay` in seconds, for any model with an arterial input, that best explains one curve.
+
+    Give a curve with many counts, such as the whole brain's. Its early frames are fitted with two
+    tissues and a free blood volume, because a simpler model would trade its misfit for delay.
+    """
+    blood: Blood = model.blood
+    curve = np.asarray(tac, dtype=float)
+    if curve.ndim != 1:
+        raise InputError(f"the delay is estimated on one curve, not on an array of {curve.shape}")
+    check_frames(model, len(curve))
+    given = None if weights is None else np.asarray(weights, dtype=float)
+    usable = np.isfinite(curve) & (True if given is None else given > 0)
+    arrival = blood.time[np.argmax(blood.plasma > 0.1 * blood.plasma.max())]
+    early = usable & ((model.frames.start < arrival + EARLY) | (usable.cumsum() <= FEWEST_FRAMES))
+    if early.sum() < 7:
+        raise InputError(f"{early.sum()} frames are too few to estimate the delay; give it instead")
+    flexible = TwoTissue(model.frames[early], blood)
+    kept = None if given is None else given[early]
+
+    def evidence(delay: float) -> float:
+        energy = fit(flexible.with_delay(delay), curve[early], weights=kept, starts=3).free_energy
+        assert energy is not None
+        # A weak preference for short delays decides only where the frames cannot.
+        return float(energy) - 0.5 * (delay / 30) ** 2
+
+    outward = np.r_[4:32:4, 32 : LONGEST_DELAY + 1 : 8]
+    delay = maximise(evidence, np.r_[-outward, 0, outward], 3)
+    if abs(delay) >= LONGEST_DELAY:
+        raise InputError(
+            f"no delay within {LONGEST_DELAY:g} s matches the blood to the tissue curve: check that "
+            "both are timed from the injection, or give the delay"
+        )
+    return round(delay, 2)

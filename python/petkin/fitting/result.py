@@ -1,0 +1,180 @@
+"""The result of a fit."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from petkin._types import Array, Floats
+from petkin.curves import Layout
+from petkin.errors import InputError
+from petkin.fitting import intervals
+from petkin.models import Estimates, Model, Status
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Maps(Mapping[str, Floats]):
+    """An array for each quantity. That of a masked image is filled in when it is first read."""
+
+    def __init__(self, names: Sequence[str], rows: Floats, layout: Layout) -> None:
+        self._rows = dict(zip(names, rows, strict=True))
+        self._layout = layout
+        self._filled: dict[str, Floats] = {}
+
+    def __getitem__(self, name: str) -> Floats:
+        if name not in self._filled:
+            self._filled[name] = self._layout.scatter(self._rows[name])
+        return self._filled[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class Fit:
+    """Estimates with their uncertainty. Every array has the shape of the data less its frames.
+
+    Attributes
+    ----------
+    model : Model
+        With whatever it took from the data, such as t* or k2'.
+    estimate, sd : mapping of arrays
+        The posterior median and SD of each parameter and derived quantity; NaN where a fit failed.
+    """
+
+    def __init__(self, model: Model, layout: Layout, estimates: Estimates) -> None:
+        self.model = model
+        self.layout = layout
+        self.estimates = estimates
+        self.estimate = self._maps(estimates.estimate)
+        self.sd = self._maps(estimates.sd)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self.model, self.layout, self.estimates)
+
+    def __repr__(self) -> str:
+        counts = np.bincount(self.estimates.status)
+        tally = ", ".join(f"{n:,} {Status(code).label}" for code, n in enumerate(counts) if n)
+        return f"<Fit of {self.model.name}: {tally or 'no curves'}>"
+
+    def __getitem__(self, where: Any) -> "Fit":
+        """The fit of some of the curves, chosen as from any of its arrays."""
+        columns = np.asarray(self.layout.scatter(np.arange(len(self.layout)), -1)[where])
+        chosen = np.flatnonzero(columns >= 0)
+        kept = columns.ravel()[chosen]
+        part = self.estimates.map(lambda values: values.take(kept, axis=-1))
+        return Fit(self.model, Layout(columns.shape, "C", chosen), part)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.layout.shape
+
+    @cached_property
+    def status(self) -> Array:
+        """A `Status` for each curve; 0 is a sound fit."""
+        return self.layout.scatter(self.estimates.status, Status.OUTSIDE_MASK)
+
+    @cached_property
+    def free_energy(self) -> Floats | None:
+        """The bound on the log evidence, which `compare_models` uses. Bayesian models have it."""
+        energy = self.estimates.free_energy
+        return None if energy is None else self.layout.scatter(energy)
+
+    @cached_property
+    def diagnostics(self) -> dict[str, Any]:
+        """Of Metropolis-Hastings: "acceptance", and "effective_size" and "r_hat" by quantity."""
+        found = self.estimates.arrays()
+        if "acceptance" not in found:
+            return {}
+        by_quantity = {name: self._maps(found[name]) for name in ("effective_size", "r_hat")}
+        return {"acceptance": self.layout.scatter(found["acceptance"]), **by_quantity}
+
+    @cached_property
+    def samples(self) -> dict[str, Floats] | None:
+        """Each quantity's draws ``[..., draw]``, from Metropolis-Hastings with `keep_samples`."""
+        if self.estimates.draws is None:
+            return None
+        maps = self._maps(self._by_quantity(self.estimates.draws))
+        return {name: np.moveaxis(draws, 0, -1) for name, draws in maps.items()}
+
+    def interval(self, name: str, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The ends of a quantity's central credible interval."""
+        if name not in self.estimate:
+            raise KeyError(name)
+        row, found = self.model.quantities.index(name), self.estimates
+        if found.quantiles is not None:
+            low, high = intervals.sampled_interval(self._by_quantity(found.quantiles)[row], level)
+        else:
+            posterior = found.estimate[row], found.sd[row], found.degrees_of_freedom
+            low, high = intervals.t_interval(self.model.scale(name), *posterior, level)
+        return self.layout.scatter(low), self.layout.scatter(high)
+
+    def curves(self) -> Floats:
+        """The fitted curves ``[..., frame]``."""
+        normal, model = self.estimates.normal, self.model
+        values = dict(zip(model.parameters, self.estimates.estimate, strict=False))
+        if normal is not None and self.estimates.quantiles is not None:
+            # The medians of correlated parameters need not be a good fit together; the mode is.
+            means = zip(model.parameters, normal, strict=False)
+            values = {name: model.scale(name).to_natural(mean) for name, mean in means}
+        return self._by_frame(model.predict(**{**values, **model.fixed}))
+
+    def band(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The credible band of the fitted curves, from the variational posterior."""
+        normal = self.estimates.normal
+        if normal is None:
+            raise InputError("bands are kept only for Bayesian fits of up to 20,000 curves")
+        reach = intervals.t_quantile(self.estimates.degrees_of_freedom, level)
+        half = self._by_frame(reach[..., None] * intervals.curve_scale(self.model, normal))
+        curves = self.curves()
+        return curves - half, curves + half
+
+    def to_dataframe(
+        self, names: Sequence[str] | None = None, level: float = 0.95
+    ) -> "pd.DataFrame":
+        """A row a curve: name, status, and X, X_sd, X_low and X_high for each quantity X."""
+        import pandas as pd
+
+        columns = {"status": self.status}
+        for name in self.model.quantities:
+            low, high = self.interval(name, level)
+            columns |= {name: self.estimate[name], f"{name}_sd": self.sd[name]}
+            columns |= {f"{name}_low": low, f"{name}_high": high}
+        table = pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+        if names is not None:
+            if len(names) != len(table):
+                raise InputError(f"there are {len(table)} curves but {len(names)} names")
+            table.insert(0, "name", list(names))
+        return table
+
+    def to_arviz(self) -> Any:
+        """The samples as one chain, for ArviZ's plots and diagnostics."""
+        if self.samples is None:
+            raise InputError("there are no samples: fit with method='mh' and keep_samples=True")
+        import arviz
+
+        chain = {name: np.moveaxis(draws, -1, 0)[None] for name, draws in self.samples.items()}
+        axes = [f"curve_{axis}" for axis in range(len(self.shape))]
+        posterior = arviz.dict_to_dataset(chain, dims=dict.fromkeys(chain, axes))
+        return arviz.convert_to_datatree(posterior)
+
+    def _maps(self, rows: Floats) -> Maps:
+        return Maps(self.model.quantities, rows, self.layout)
+
+    def _by_quantity(self, rows: Floats) -> Floats:
+        count = len(self.model.quantities)
+        return rows.reshape(count, len(rows) // count, rows.shape[-1])
+
+    def _by_frame(self, curves: Floats) -> Floats:
+        return np.moveaxis(self.layout.scatter(curves.T), 0, -1)

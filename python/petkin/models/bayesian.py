@@ -1,0 +1,160 @@
+"""The Python side of the models in cpp/petkin/models."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._native import core, thread_count
+from petkin._types import Floats, Progress
+from petkin.curves import Curves
+from petkin.errors import InputError
+from petkin.frames import Frames
+from petkin.models.base import Model
+from petkin.models.estimates import Estimates
+from petkin.models.scale import Scale
+from petkin.models.settings import Settings
+
+MAX_KEPT_SAMPLES = 2**30
+
+
+class Prior(NamedTuple):
+    """What is known of a parameter beforehand, in its natural unit.
+
+    The prior is normal on the parameter's unbounded scale, where `sd` is carried by the slope at
+    the median: for a rate, ``sd / median`` is the SD of its logarithm.
+    """
+
+    median: float
+    sd: float
+
+
+Priors = Mapping[str, Prior | tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Specification:
+    """The core's petkin::Model."""
+
+    kind: str
+    start: Floats
+    duration: Floats
+    time: Floats
+    input: Floats
+    measured: list[list[float]]
+    fixed: list[float | None]
+    priors: list[tuple[float, float]]
+
+
+class BayesianModel(Model):
+    """A sum of exponentials convolved with `source`, plus shares of the `measured` curves."""
+
+    def __init__(
+        self,
+        kind: str,
+        frames: Frames,
+        source: tuple[Floats, Floats],
+        measured: Sequence[Floats],
+        fixed: Mapping[str, float] | None,
+        priors: Priors | None,
+    ) -> None:
+        parameters, derived = core.describe(kind)
+        described = [row[0] for row in parameters] + derived
+        self.frames = frames
+        self.parameters = tuple(name for (name, _, _), *_ in parameters)
+        self.derived = tuple(name for name, _, _ in derived)
+        self.units = {name: unit for name, unit, _ in described}
+        self._scales = {name: Scale(scale) for name, _, scale in described}
+        self._limits = {name: limit for (name, _, _), *_, limit in parameters}
+        self.fixed = {name: self._in_range(name, value) for name, value in (fixed or {}).items()}
+        self.priors = {
+            name: Prior(median, spread * float(self.scale(name).slope(median)))
+            for (name, _, _), median, spread, _ in parameters
+        }
+        self.priors |= {name: self._checked(name, *prior) for name, prior in (priors or {}).items()}
+        if not np.max(source[1]) > 0:
+            raise InputError(f"the input of {self.name} has no activity")
+        self._kind, self._source, self._measured = kind, source, measured
+
+    def scale(self, name: str) -> Scale:
+        return self._scales[name]
+
+    def spread(self, name: str) -> float:
+        """The SD of a parameter's prior on its unbounded scale."""
+        median, sd = self.priors[name]
+        return sd / float(self.scale(name).slope(median))
+
+    def predict(self, **parameters: ArrayLike) -> Floats:
+        values = {**self.fixed, **parameters}
+        if values.keys() != set(self.parameters):
+            raise InputError(
+                f"{self.name} needs {', '.join(self.parameters)}, but has {', '.join(values)}"
+            )
+        columns = np.broadcast_arrays(*(values[name] for name in self.parameters))
+        rows = np.array(columns, np.float32).reshape(len(columns), -1)
+        curves = core.predict(self._specification(), rows, thread_count(None))
+        return curves.reshape(*columns[0].shape, len(self.frames))
+
+    def solve(self, curves: Curves, settings: Settings, progress: Progress | None) -> Estimates:
+        free = len(self.parameters) - len(self.fixed)
+        counted = np.isfinite(settings.noise.constant).sum()
+        if counted <= free:
+            raise InputError(f"{self.name} has {free} free parameters but only {counted} frames")
+        out = self._allocate(len(curves), settings)
+        streams = None
+        if settings.sampler is not None:
+            # Numbered by place, so that neither memory layout nor a mask changes a curve's draws.
+            streams = np.ravel_multi_index(curves.indices(), curves.shape or (1,))
+        threads = thread_count(settings.threads)
+        core.fit(self._specification(), curves, settings, out, streams, threads, progress)
+        return out
+
+    def _allocate(self, count: int, settings: Settings) -> Estimates:
+        def rows(*height: int) -> Floats:
+            return np.empty((*height, count), np.float32)
+
+        size, height = len(self.parameters), len(self.quantities)
+        out = Estimates(rows(height), rows(height), np.empty(count, np.uint8), rows(), rows())
+        if settings.keep_normal:
+            out.normal, out.noise_level = rows(size * (size + 3) // 2), rows()
+        if (sampler := settings.sampler) is not None:
+            out.acceptance, out.effective_size, out.r_hat = rows(), rows(height), rows(height)
+            out.quantiles = rows(height * core.QUANTILES)
+            if sampler.keep_samples:
+                if (total := count * height * sampler.draws) > MAX_KEPT_SAMPLES:
+                    raise InputError(
+                        f"{total:,} samples are too many to keep; the most is {MAX_KEPT_SAMPLES:,}"
+                    )
+                out.draws = rows(height * sampler.draws)
+        return out
+
+    def _specification(self) -> Specification:
+        return Specification(
+            self._kind,
+            self.frames.start,
+            self.frames.duration,
+            *self._source,
+            [curve.tolist() for curve in self._measured],
+            [self.fixed.get(name) for name in self.parameters],
+            [(self.priors[name].median, self.spread(name)) for name in self.parameters],
+        )
+
+    def _in_range(self, name: str, value: float) -> float:
+        if name not in self.parameters:
+            raise InputError(
+                f"{self.name} has no parameter {name!r}; it has {', '.join(self.parameters)}"
+            )
+        lowest, limit = self.scale(name).lowest, self._limits[name]
+        if not lowest <= value <= limit:
+            raise InputError(f"{name} must be from {lowest:g} to {limit:g}, not {value:g}")
+        return float(value)
+
+    def _checked(self, name: str, median: float, sd: float) -> Prior:
+        if self._in_range(name, median) == self.scale(name).lowest or not 0 < sd < np.inf:
+            raise InputError(
+                f"a prior for {name} needs a median inside its range and a positive SD, "
+                f"not {median:g} and {sd:g}"
+            )
+        return Prior(float(median), float(sd))

@@ -1,0 +1,57 @@
+"""What a model's solver gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from enum import IntEnum
+
+from petkin._types import Array, Floats
+
+
+class Status(IntEnum):
+    """What became of a curve. Only SOUND and POORLY_IDENTIFIED come with numbers."""
+
+    SOUND = 0
+    NO_SIGNAL = 1
+    NOT_FINITE = 2
+    NOT_CONVERGED = 3
+    #: The data say little about a main outcome, so trust its interval and not its estimate.
+    POORLY_IDENTIFIED = 4
+    OUTSIDE_MASK = 5
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+@dataclass
+class Estimates:
+    """Arrays whose last axis is the list of curves. A solver fills those that it has."""
+
+    #: (quantities, curves), in natural units, and NaN where the fit failed.
+    estimate: Floats
+    sd: Floats
+    status: Array
+    #: Of the Student t whose SD is `sd`, with the factor sqrt(d / (d - 2)) taken at d >= 3. None
+    #: stands for a normal distribution.
+    degrees_of_freedom: Floats | None = None
+    free_energy: Floats | None = None
+    noise_level: Floats | None = None
+    #: The parameters' means on their unbounded scales, then the lower triangle of their covariance.
+    normal: Floats | None = None
+    acceptance: Floats | None = None
+    effective_size: Floats | None = None
+    r_hat: Floats | None = None
+    #: Rows of `quantity * QUANTILES + i` and of `quantity * draws + i`.
+    quantiles: Floats | None = None
+    draws: Floats | None = None
+
+    def arrays(self) -> dict[str, Array]:
+        named = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: values for name, values in named.items() if values is not None}
+
+    def map(self, function: Callable[[Array], Array]) -> "Estimates":
+        return Estimates(**{name: function(values) for name, values in self.arrays().items()})
+
+    def put(self, where: slice | Array, part: "Estimates") -> None:
+        for name, values in self.arrays().items():
+            values[..., where] = getattr(part, name)

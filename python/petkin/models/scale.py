@@ -1,0 +1,33 @@
+"""The unbounded scales on which posteriors are symmetric."""
+
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._native import core
+from petkin._types import Floats
+
+
+class Scale(IntEnum):
+    LINEAR = -1
+    LOG = 0
+    LOG_ONE_PLUS = 1
+    #: The arctan transform, for a fraction between 0 and 1.
+    FRACTION = 2
+
+    def to_unbounded(self, natural: ArrayLike) -> Floats:
+        return np.asarray(natural if self is Scale.LINEAR else core.to_unbounded(self, natural))
+
+    def to_natural(self, unbounded: ArrayLike) -> Floats:
+        return np.asarray(unbounded if self is Scale.LINEAR else core.to_natural(self, unbounded))
+
+    def slope(self, natural: ArrayLike) -> Floats:
+        """The derivative of `to_natural` at the point where it gives `natural`."""
+        if self is Scale.LINEAR:
+            return np.ones_like(natural, dtype=float)
+        return np.asarray(core.natural_slope(self, natural))
+
+    @property
+    def lowest(self) -> float:
+        return float(self.to_natural(-np.inf))

@@ -1,0 +1,94 @@
+"""What a model's solver is told, apart from the curves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._types import Floats
+from petkin.errors import InputError
+from petkin.frames import Frames
+
+MAX_ITERATIONS = 100_000_000
+MAX_DRAWS = 20_000
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The variance of frame k is ``level * (constant[k] + proportional[k] * fitted activity)``.
+
+    Each curve has a level of its own. An infinite `constant` leaves a frame out.
+    """
+
+    constant: Floats
+    proportional: Floats
+    #: How many frames' worth of evidence there is that each curve's level is `expected_level`.
+    certainty: float = 0.0
+    expected_level: Floats | None = None
+
+    @classmethod
+    def counts(cls, frames: Frames) -> "Noise":
+        # A frame many half-lives after the injection holds nothing.
+        with np.errstate(over="ignore"):
+            factor = frames.variance_factor
+        held = np.isfinite(factor)
+        return cls(np.where(held, 0.0, np.inf), np.where(held, factor, 0.0))
+
+    @classmethod
+    def weighted(cls, frames: Frames, weights: ArrayLike) -> "Noise":
+        """From inverse variances, known up to one factor."""
+        given = np.asarray(weights, dtype=float)
+        if given.shape != (len(frames),):
+            raise InputError(f"there are {len(frames)} frames, but weights of shape {given.shape}")
+        valid = np.isfinite(given) & (given >= 0)
+        if not valid.all():
+            frame = int(np.argmin(valid))
+            raise InputError(f"the weight of frame {frame} is {given[frame]}")
+        if not given.any():
+            raise InputError("every frame has the weight 0")
+        with np.errstate(divide="ignore", over="ignore"):
+            return cls(given.max() / given, np.zeros(len(frames)))
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """How long Metropolis-Hastings runs. `iterations` includes the burn-in."""
+
+    iterations: int = 15_000
+    burn_in: int = 5_000
+    seed: int = 0
+    keep_samples: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.burn_in <= self.iterations - 100:
+            raise InputError(
+                f"iterations ({self.iterations}) must exceed burn_in ({self.burn_in}) by at least "
+                "100, and burn_in cannot be negative"
+            )
+        if self.iterations > MAX_ITERATIONS:
+            raise InputError(f"iterations is {self.iterations:,}; the most is {MAX_ITERATIONS:,}")
+        if not 0 <= self.seed < 2**64:
+            raise InputError(f"the seed must be from 0 to 2**64 - 1, not {self.seed}")
+
+    @property
+    def thin(self) -> int:
+        """Steps from one draw to the next. Neighbouring steps say nearly the same."""
+        return max(5, -((self.burn_in - self.iterations) // MAX_DRAWS))
+
+    @property
+    def draws(self) -> int:
+        return (self.iterations - self.burn_in) // self.thin
+
+
+@dataclass(frozen=True)
+class Settings:
+    noise: Noise
+    #: None for the model's own solver: variational Bayes, or least squares for a linear model.
+    sampler: Sampler | None = None
+    nan_is_missing: bool = False
+    #: The parts of the grid of rates whose best cells are refined. 0 starts at the prior's mean.
+    starts: int = 1
+    #: A prior for each curve, laid out as `Estimates.normal`.
+    priors: Floats | None = None
+    keep_normal: bool = False
+    threads: int | None = None
