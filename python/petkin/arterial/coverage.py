@@ -60,9 +60,10 @@ def extend_tail(curve: Curve, end: float) -> Curve:
         return curve
     tail = curve[(curve.time >= min(last / 2, curve.time[-3:][0])) & (curve.values > 0)]
     tail = tail[tail.time > curve.peak_time]
-    level, rate = curve.values[-1], 0.0
+    rate = 0.0
     if len(tail) >= 2:
-        slope, log_level = np.polyfit(tail.time - last, np.log(tail.values), 1)
-        level, rate = np.exp(log_level), min(slope, 0.0)
+        rate = min(np.polyfit(tail.time - last, np.log(tail.values), 1)[0], 0.0)
+    # The last sample, or the mean of the last few if they are an autosampler's noisy ones.
+    level = curve.values[curve.time >= last - 0.01 * abs(last)].mean()
     time = np.linspace(last, end, 2 + int(20 * (end - last) / end))[1:]
     return Curve.pooled([curve, Curve(time, level * np.exp(rate * (time - last)))])

@@ -38,7 +38,9 @@ class ParentFraction:
         if self.model in _FALLS:
             first, plateau, scale, shape = self.parameters
             return plateau + (first - plateau) * _FALLS[self.model](time / scale, shape)
-        return _anchored(self.samples)(time)
+        # Exponentials between the samples: straight lines would lie above a flattening fall.
+        samples = _anchored(self.samples)
+        return np.exp(np.interp(time, samples.time, np.log(np.maximum(samples.values, 1e-6))))
 
 
 def fit_parent_fraction(
@@ -128,7 +130,12 @@ def _aic(fraction: ParentFraction) -> float:
 
 
 def _misses_shape(fraction: ParentFraction) -> bool:
-    """Residuals that run in waves (Durbin-Watson) are the model's fault rather than noise."""
-    residuals = _residuals(fraction)
-    in_waves = np.sum(np.diff(residuals) ** 2) < 1.2 * np.sum(residuals**2)
-    return bool(in_waves and np.abs(residuals).max() > 0.005)
+    """Residuals that run in waves are the model's fault rather than noise."""
+    residuals, samples = _residuals(fraction), fraction.samples
+    durbin_watson = np.sum(np.diff(residuals) ** 2) / (np.sum(residuals**2) + 1e-30)
+    if durbin_watson < 1.2 and np.abs(residuals).max() > 0.005:
+        return True
+    # A low tail counts for little among the residuals, but for much in VT.
+    error = fraction(samples.time) / np.maximum(samples.values, 1e-3) - 1
+    side = np.sign(error) * (np.abs(error) > 0.1) * (samples.values > 0.01)
+    return bool(np.abs(np.convolve(side, np.ones(3))).max() == 3)

@@ -43,8 +43,8 @@ class InputFunction:
         merged, plasma, fraction = self.whole_blood, self.measured_plasma, self.parent_fraction
         whole_blood = f"{len(merged.curve)} samples" if merged.curve else "taken to equal plasma"
         if merged.gain:
-            gain = merged.gain.values
-            whole_blood += f"; the continuous curve was scaled by {gain[0]:.2f} to {gain[-1]:.2f}"
+            ends = dict.fromkeys(f"{gain:.2f}" for gain in merged.gain.values[[0, -1]])
+            whole_blood += f"; the continuous curve was scaled by {' to '.join(ends)}"
         source = f"{len(plasma.curve)} samples" if plasma.curve else "taken to equal whole blood"
         if self.ratio and len(self.plasma) > len(plasma.curve):
             source = f"whole blood times the ratio in {len(self.ratio)} samples"

@@ -56,7 +56,7 @@ def read_blood_table(path: Path, time_unit: str | None = None) -> BloodTable:
     timing = _time_columns(table)
     values, units, origin = {}, {}, dict[str, str]()
     for column, quantity in _quantities(table, timing).items():
-        numbers = table.numbers(column, missing=True)
+        numbers = np.clip(table.numbers(column, missing=True), -1e30, 1e30)
         # An empty or zero column is how templates say that something was not measured.
         if not np.nan_to_num(numbers).any():
             continue

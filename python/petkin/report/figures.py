@@ -31,7 +31,8 @@ def to_svg(figure: Figure) -> bytes:
             # Logarithmic axes label themselves in math text, which is switched off.
             if isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext):
                 axis.set_major_formatter("{x:g}")
-                axis.set_minor_formatter(ticker.LogFormatter(minor_thresholds=(1, 0.4)))
+                low, high = sorted(axis.get_view_interval())
+                axis.set_minor_formatter("{x:g}" if high < 10 * low else "")
     text = StringIO()
     figure.savefig(text, format="svg", metadata={"Date": None})
     not_allowed_in_xml = r"[\x00-\x08\x0b\x0c\x0e-\x1f]"

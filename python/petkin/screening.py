@@ -1,0 +1,53 @@
+"""A scan's high-count curve, and the faults of the whole scan that show in it."""
+
+import logging
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.frames import Frames
+
+logger = logging.getLogger(__name__)
+
+SETTLED = 300.0  # seconds, after which tissue changes slowly
+STEP = 0.25  # in the logarithm of activity, beyond what the trend explains
+
+
+def high_count_curve(curves: Floats) -> Floats:
+    """The mean of the less noisy half of (regions, frames) curves, whose sizes are not known."""
+    measured = np.abs(curves) < 1e30
+    values = np.where(measured, curves, 0.0)
+    usable = values.sum(axis=1) > 0
+    if not usable.any():
+        return np.zeros(curves.shape[1])
+    count = measured.sum(axis=1)
+    usable &= count == count[usable].max()
+    values, measured = values[usable], measured[usable]
+    late = values[:, values.shape[1] // 2 :]
+    roughness = np.abs(np.diff(late, 2)).sum(axis=1) / values.sum(axis=1)
+    # Rounded, so that a change of unit cannot tip the choice.
+    chosen = np.argsort(roughness.round(9), kind="stable")[: max(3, (len(values) + 1) // 2)]
+    total, count = values[chosen].sum(axis=0), measured[chosen].sum(axis=0)
+    return np.where(count > 0, total / np.maximum(count, 1), np.nan)
+
+
+def warn_of_steps(frames: Frames, curve: Floats) -> None:
+    """Warn where a high-count curve jumps, as after a wrong scale factor or decay reference."""
+    late = np.flatnonzero((frames.start >= SETTLED) & np.isfinite(curve))
+    if len(late) < 6 or curve[late].max() <= 0:
+        return
+    change = np.diff(np.log(np.maximum(curve[late], 1e-3 * curve[late].max())))
+    span = np.diff(frames.mid[late])
+    nearby = np.lib.stride_tricks.sliding_window_view(np.pad(change / span, 2, "reflect"), 5)
+    excess = np.abs(change - np.median(nearby, axis=1) * span)
+    joined = frames.start[late[1:]] - frames.end[late[:-1]] < SETTLED
+    steps = np.flatnonzero(joined & (excess > max(STEP, 10 * np.median(excess))))
+    for step in steps[:3]:
+        frame = late[step + 1]
+        logger.warning(
+            "the activity of the whole scan changes by a factor of %.2g at frame %d (%g s). "
+            "Check that frame's scaling, order and decay correction, or leave frames out",
+            np.exp(change[step]),
+            frame,
+            frames.start[frame],
+        )

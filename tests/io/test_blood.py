@@ -1,0 +1,229 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from petkin import Frames, InputError, io
+from petkin.arterial import Curve
+
+TIME = np.array([0, 15, 30, 45, 60, 90, 120, 300, 600, 1200, 2400, 3600.0])
+WHOLE = np.array([0, 8, 64, 40, 24, 16, 12, 8, 6, 5, 4, 3.5])
+PLASMA = 1.25 * WHOLE
+PARENT = np.array([1, 1, 1, 0.99, 0.98, 0.96, 0.94, 0.8, 0.6, 0.4, 0.25, 0.2])
+BIDS = ["time", "whole_blood_radioactivity", "plasma_radioactivity", "metabolite_parent_fraction"]
+EDGES = np.r_[0:120:15, 120:600:60, 600:3601:300]
+FRAMES = Frames(EDGES[:-1], np.diff(EDGES))
+shares_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+def write(path, header, *columns, sidecar=None):
+    rows = [header, *zip(*columns, strict=True)]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join("\t".join(map(str, row)) + "\n" for row in rows if row))
+    if sidecar is not None:
+        path.with_suffix(".json").write_text(json.dumps(sidecar))
+    return path
+
+
+def acquisition(folder, **overrides):
+    return io.read_acquisition(folder / "scan.nii", frames=FRAMES, **overrides)
+
+
+def assert_is_the_blood(paths, *scan, scale=1.0, **options):
+    blood = io.load_blood(paths, *scan, parent_model="interpolation", **options).blood
+    assert Curve(blood.time, blood.plasma)(TIME) == pytest.approx(scale * PLASMA * PARENT)
+    assert Curve(blood.time, blood.whole_blood)(TIME) == pytest.approx(scale * WHOLE)
+
+
+@pytest.mark.parametrize(
+    ("header", "columns"),
+    [
+        (BIDS, (TIME, WHOLE, PLASMA, PARENT)),
+        ([name.upper() for name in BIDS[::-1]], (PARENT, PLASMA, WHOLE, TIME)),
+        (
+            ["Time (min)", "Whole blood (kBq/mL)", "Plasma (Bq/mL)", "Parent (%)"],
+            (TIME / 60, WHOLE, 1000 * PLASMA, 100 * PARENT),
+        ),
+        (
+            ["time_min", "blood_kBq_ml", "plasma_kBq_ml", "parent_fraction"],
+            (TIME / 60, WHOLE, PLASMA, 100 * PARENT),
+        ),
+        (["sample-time[s]", "WB", "BPR", "PF"], (TIME, WHOLE, TIME * 0 + 0.8, PARENT)),
+        ([*BIDS, "AIF"], (TIME, WHOLE, PLASMA, PARENT * 0 + 1, PLASMA * PARENT)),
+        (
+            ["time", "blood", "plasma", "parent", "metabolite_polar_fraction", "notes"],
+            (TIME, WHOLE, PLASMA, PARENT, 1 - PARENT, ["drawn late"] * len(TIME)),
+        ),
+    ],
+)
+def test_headings_as_people_write_them(tmp_path, header, columns):
+    assert_is_the_blood(write(tmp_path / "blood.tsv", header, *columns))
+
+
+def test_pmod_files_are_told_apart_by_heading_or_name(tmp_path):
+    minutes = "sample-time[minutes]"
+    files = [
+        write(tmp_path / "a.crv", [minutes, "whole-blood[kBq/cc]"], TIME / 60, WHOLE),
+        write(tmp_path / "b.crv", [minutes, "parent-fraction[1/1]"], TIME / 60, PARENT),
+        write(tmp_path / "PlasmaBloodRatio.txt", [minutes, "value[kBq/cc]"], [1, 60], [1.25] * 2),
+    ]
+    assert_is_the_blood(files)
+    parent = write(tmp_path / "p.bld", ["TIME [s]", "Parent [kBq/cc]"], TIME, PLASMA * PARENT)
+    assert_is_the_blood([parent, files[0]])
+
+
+@shares_folder
+@given(
+    st.sampled_from([("Bq/ml", 1), ("kBq/cc", 1e3), ("nCi/mL", 37), ("MBq/mL", 1e6), ("Bq", 1)]),
+    st.sampled_from([("BQML", 1), ("kBq/mL", 1e3), ("uCi/cc", 37e3)]),
+    st.sampled_from(["\t", ",", ";"]),
+    st.sampled_from(["", "\ufeff", "Arterial samples\n\n"]),
+    st.sampled_from(["\n", "\r\n", "\n\n"]),
+)
+def test_neither_unit_nor_dialect_matters(tmp_path, blood, tissue, separator, top, newline):
+    (unit, size), (tissue_unit, tissue_size) = blood, tissue
+    fields = {name: {"Units": [unit]} for name in BIDS[1:3]}
+    path = write(
+        tmp_path / "b.tsv", BIDS, TIME, WHOLE / size, PLASMA / size, PARENT, sidecar=fields
+    )
+    text = path.read_text().replace("\t", separator).replace("\n", newline)
+    path.write_bytes((top + (text.replace(".", ",") if separator == ";" else text)).encode())
+    assert_is_the_blood(path, acquisition(tmp_path, units=tissue_unit), scale=1 / tissue_size)
+
+
+@settings(shares_folder, max_examples=150)
+@given(st.data())
+def test_a_damaged_file_is_read_or_refused_by_name(tmp_path, data):
+    cells = np.array([BIDS, *np.c_[TIME, WHOLE, PLASMA, PARENT]], dtype=object)
+    junk = ["", "n/a", "0", "-1", "1e308", "-1e308", "1e-320", "inf", "x", "5", "time", '"', "1e7"]
+    for _ in range(data.draw(st.integers(1, 4))):
+        row = data.draw(st.integers(0, len(TIME)) | st.just(slice(1, None)))
+        cells[row, data.draw(st.integers(0, 3))] = data.draw(st.sampled_from(junk))
+    path = write(tmp_path / "b.tsv", [], *cells[: data.draw(st.integers(1, 40))].T)
+    try:
+        blood = io.load_blood(path, acquisition(tmp_path), np.full(len(FRAMES), 9.0)).blood
+    except InputError as error:
+        assert "b.tsv" in str(error)
+    else:
+        assert np.isfinite(blood.plasma).all()
+
+
+def test_blood_is_moved_to_the_injection_in_time_and_in_decay(tmp_path):
+    earlier = 2 ** (40 / 1200)
+    path = write(tmp_path / "b.tsv", BIDS, TIME + 40, WHOLE * earlier, PLASMA * earlier, PARENT)
+    assert_is_the_blood(path, acquisition(tmp_path, injection_start=40, half_life=1200))
+
+
+def test_uncorrected_samples_are_corrected_for_decay(tmp_path):
+    decayed = 0.5 ** (TIME / 1200)
+    path = write(tmp_path / "b.tsv", BIDS, TIME, WHOLE * decayed, PLASMA * decayed, PARENT)
+    assert_is_the_blood(path, acquisition(tmp_path, half_life=1200), decay_corrected=False)
+
+
+@pytest.mark.parametrize(("corrected", "expected"), [(False, 5.0), (True, 0.0)])
+def test_the_sidecar_says_whether_dispersion_is_still_there(tmp_path, corrected, expected):
+    seconds = np.arange(3600)
+    fields = {"DispersionCorrected": corrected, "DispersionConstant": 5}
+    path = write(tmp_path / "b.tsv", BIDS[:2], seconds, Curve(TIME, WHOLE)(seconds), sidecar=fields)
+    assert io.load_blood(path).dispersion == expected
+
+
+def test_samples_calibrate_and_correct_an_image_derived_curve(tmp_path):
+    late = TIME >= 300
+    path = write(tmp_path / "b.tsv", BIDS, TIME[late], WHOLE[late], PLASMA[late], PARENT[late])
+    averages = Curve(TIME, WHOLE).mean(FRAMES.start, FRAMES.end)
+    blood = io.load_blood(path, acquisition(tmp_path), image_derived=0.6 * averages).blood
+    seconds = np.arange(3601.0)
+    truth = Curve(seconds, Curve(TIME, PLASMA)(seconds) * Curve(TIME, PARENT)(seconds))
+    assert Curve(blood.time, blood.plasma).area(EDGES[4:]) == pytest.approx(
+        truth.area(EDGES[4:]), rel=0.04
+    )
+
+
+def test_a_zero_for_a_lost_sample_is_left_out(tmp_path):
+    lost = TIME == 1200
+    zero, empty = (
+        io.load_blood(write(tmp_path / "b.tsv", BIDS, TIME, WHOLE, *columns)).blood
+        for columns in (np.where(lost, mark, [PLASMA, PARENT]) for mark in (0, np.nan))
+    )
+    assert np.array_equal(zero.plasma, empty.plasma)
+
+
+@pytest.mark.parametrize(
+    ("header", "columns", "cause"),
+    [
+        (BIDS, (TIME / 60, WHOLE, PLASMA, PARENT), "--blood-time-unit"),
+        (BIDS, (TIME, WHOLE / 1000, PLASMA / 1000, PARENT), "too low.*--blood-units"),
+        (BIDS, (TIME, WHOLE * 1000, PLASMA * 1000, PARENT), "too high.*--blood-units"),
+        (BIDS, (TIME, WHOLE, PLASMA * 1000, PARENT), "times the activity of whole blood"),
+        (BIDS, (TIME, WHOLE, PLASMA * np.where(TIME == 1200, 10, 1), PARENT), "sample at 1200 s"),
+        (BIDS, (TIME, WHOLE, PLASMA, PARENT / np.where(TIME == 600, 10, 1)), "sample at 600 s"),
+        (BIDS, (np.where(TIME == 60, np.nan, TIME), WHOLE, PLASMA, PARENT), "line 6.*no time"),
+        (BIDS, (TIME[4:], WHOLE[4:], PLASMA[4:], PARENT[4:]), "misses a bolus's peak"),
+        (["time", "plasma", "metabolites"], (TIME, PLASMA, 1 - PARENT), "what metabolites holds"),
+        (["time", "plasma", "Cp"], (TIME, PLASMA, PLASMA), "hold the same thing"),
+        (["time", "plasma", "parent"], (TIME, PLASMA, 100 * PARENT), "percentage or an activity"),
+        (["time", "plasma [cps]"], (TIME, PLASMA), "cannot be converted"),
+    ],
+)
+def test_faults_are_named_with_their_file(tmp_path, header, columns, cause):
+    path = write(tmp_path / "faulty.tsv", header, *columns)
+    with pytest.raises(InputError, match=f"faulty.tsv.*{cause}"):
+        io.load_blood(path, acquisition(tmp_path, units="kBq/mL"), np.full(len(FRAMES), 9.0))
+
+
+def test_parent_fractions_in_unlabelled_minutes_are_refused(tmp_path):
+    plasma = write(tmp_path / "plasma.tsv", BIDS[::2], TIME, PLASMA)
+    parent = write(tmp_path / "parent.tsv", BIDS[::3], TIME / 60, PARENT)
+    with pytest.raises(InputError, match="parent fraction is measured until 60 s"):
+        io.load_blood([plasma, parent])
+
+
+def test_only_a_scans_own_blood_is_found(tmp_path):
+    raw = tmp_path / "sub-1/pet"
+    for name in ("trc-a_recording-manual", "trc-a_recording-autosampler", "trc-b_recording-manual"):
+        write(raw / f"sub-1_{name}_blood.tsv", BIDS)
+    own = sorted(raw.glob("*trc-a*"))
+    assert io.find_blood(raw / "sub-1_trc-a_rec-acdyn_pet.nii.gz") == own
+    assert io.find_blood(tmp_path / "derivatives/prep/sub-1/pet/sub-1_trc-a_tacs.tsv") == own
+    assert io.find_blood(raw / "sub-1_pet.nii.gz") == []
+
+
+@pytest.mark.parametrize(
+    ("study", "peak_time", "peak"),
+    [
+        ("pet001", (10, 30), (300e3, 500e3)),
+        ("pet003", (50, 80), (14e3, 32e3)),
+        ("pet004", (20, 7300), (5e3, 200e3)),
+    ],
+)
+def test_the_bids_examples_give_sound_input_functions(real_data, study, peak_time, peak):
+    files = sorted((real_data / "bids-examples" / study).rglob("*_blood.tsv"))
+    scan = io.read_acquisition(files[0])
+    blood = io.load_blood(files, scan).blood
+    parent = Curve(blood.time, blood.plasma)
+    assert peak_time[0] < parent.peak_time < peak_time[1]
+    assert peak[0] < parent.values.max() < peak[1]
+    assert blood.time[-1] >= scan.frames.end[-1]
+    manual = io.read_table(files[-1])
+    measured = manual.numbers(BIDS[2]) * manual.numbers(BIDS[3], missing=True)
+    measured *= 1 if study == "pet003" else 1000
+    ratio = parent(manual.numbers("time"))[measured > 0] / measured[measured > 0]
+    assert np.median(np.abs(ratio - 1)) < 0.05
+    assert ratio == pytest.approx(1, abs=0.3)
+
+
+def test_pmod_files_agree_with_their_bids_conversions(real_data):
+    folder = real_data / "pmod-blood"
+    text, bld = sorted(folder.glob("Ex_txt*")), sorted(folder.glob("Ex_bld*"))
+    for pmod, bids in (
+        (text[0].glob("*.txt"), text[0].glob("*.tsv")),
+        (bld[0].glob("*.bld"), bld[0].glob("test*.tsv")),
+    ):
+        ours, theirs = (io.load_blood(sorted(files)).blood for files in (pmod, bids))
+        times = np.array([120, 600, 4200.0])
+        assert Curve(ours.time, ours.plasma).area(times) == pytest.approx(
+            Curve(theirs.time, theirs.plasma).area(times), rel=0.03
+        )
