@@ -1,0 +1,77 @@
+"""The tables of an occupancy study: regional outcomes and concentrations in, results out."""
+
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from petkin.io.outputs import Outputs
+from petkin.io.tables import Table, read_table
+from petkin.occupancy import Analysis
+
+_HEADINGS = {
+    "subject": ("subject", "participant_id", "participant", "sub"),
+    "scan": ("scan", "session_id", "session", "ses"),
+    "region": ("region", "roi", "name"),
+    "concentration": ("concentration", "conc"),
+}
+_PER_SCAN = ("concentration", "mass", "hours")
+_OUTCOMES = ("BPND", "BPND_sd", "VT", "VT_sd")
+_UNITS = "concentration_units"
+
+
+def read_outcomes(path: str | PathLike[str]) -> pd.DataFrame:
+    """A row for each subject, scan and region. ``attrs`` holds the concentration's unit."""
+    table = read_table(path)
+    table.column("BPND", "VT")
+    return _columns(table, ("subject", "scan", "region"), (*_PER_SCAN, *_OUTCOMES))
+
+
+def read_concentrations(path: str | PathLike[str]) -> pd.DataFrame:
+    """A row for each subject and scan, with the ``line`` of the file that it is on."""
+    table = read_table(path)
+    table.column(*_HEADINGS["concentration"])
+    return _columns(table, ("subject", "scan"), _PER_SCAN).assign(line=table.lines)
+
+
+def concentration_units(table: pd.DataFrame) -> str | None:
+    """The unit in the heading of the concentrations, as in ``concentration [ng/mL]``."""
+    return table.attrs.get(_UNITS)
+
+
+def _columns(table: Table, keys: tuple[str, ...], numbers: tuple[str, ...]) -> pd.DataFrame:
+    columns: dict[str, Any] = {key: table.text(*_HEADINGS[key]) for key in keys}
+    for key in keys:
+        if "" in columns[key]:
+            raise table.error(f"there is no {key}", columns[key].index(""))
+    units = None
+    for name in numbers:
+        se = name.replace("_sd", "_se")
+        heading = table.find(*_HEADINGS.get(name, (name,)))
+        if heading is None and se != name and table.find(se):
+            raise table.error(
+                f"{se} may be absolute, a fraction or a percentage; give the absolute SD as {name}"
+            )
+        if heading is not None:
+            columns[name] = table.numbers(heading, missing=True)
+            units = table.unit(heading) if name == "concentration" else units
+    frame = pd.DataFrame(columns)
+    frame.attrs[_UNITS] = units
+    return frame
+
+
+def write_occupancy(outputs: Outputs, analysis: Analysis, units: str | None) -> None:
+    """Write an analysis as tables. `units` is that of the concentrations."""
+    fields = {"ConcentrationUnits": units or "those of the input", "IntervalLevel": 0.95}
+
+    def write(name: str, table: pd.DataFrame, description: str) -> None:
+        outputs.table(f"{name}.tsv", table, Description=description, **fields)
+
+    if fit := analysis.competition:
+        write("ec50", fit.ec50, "The concentration that occupies half of each site")
+        write("occupancy", fit.occupancy, "The fraction of each site occupied, by the model")
+        write("fitted", fit.values, "Each value, its fit, and the fraction of binding remaining")
+        write("curves", fit.curves, "The fraction of each region's binding that a dose leaves")
+    if plots := analysis.lassen:
+        write("lassen", plots.occupancy, "Occupancy, as a fraction, and VND in mL/cm3")
+        write("lassen_points", plots.points, "Baseline VT and its reduction, in mL/cm3")

@@ -1,0 +1,60 @@
+"""What a competition model expects of each value in a study.
+
+With `shape` the fraction of specific binding that is left, a value is expected to be
+``baseline * shape + VND * level + offset``: linear in all but the model's own parameters.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.errors import InputError
+from petkin.occupancy.competition import Competition
+from petkin.occupancy.measurements import Measurements
+
+
+class Terms(NamedTuple):
+    shape: Floats
+    level: Floats
+    offset: Floats
+
+    def expected(self, baseline: Floats, vnd: Floats) -> Floats:
+        return baseline * self.shape + vnd * self.level + self.offset
+
+
+class Design:
+    """A model with a study's doses and regions. Only a table of VT holds its `reference`."""
+
+    def __init__(self, model: Competition, data: Measurements, reference: str | None) -> None:
+        self.model, self.data, self.reference = model, data, reference
+        self.is_reference = np.array([name == reference for name in data.regions])
+        self.share = np.zeros(len(data.regions))
+        self.share[~self.is_reference] = model.first_site_share(
+            [name for name in data.regions if name != reference]
+        )
+        self.concentration = np.nan_to_num(data.per_scan("concentration"))
+        self.tracer = self._tracer_over_ed50()
+        if model.reference_binding and data.outcome == "VT" and reference is None:
+            raise InputError("binding in the reference region needs a reference region")
+
+    def terms(self, parameters: Floats) -> Terms:
+        drug, tracer = self.concentration[..., None], self.tracer[..., None]
+        shape = self.model.available(parameters, self.share, drug, tracer)
+        reference = np.ones_like(drug)  # its VT over VND
+        if bound := self.model.reference_binding:
+            left = self.model.available(parameters, bound.fraction, drug, tracer)
+            reference = reference + bound.bpnd * left
+        if self.data.outcome == "BPND":
+            return Terms(shape / reference, np.zeros_like(shape), 1 / reference - 1)
+        level = np.where(self.is_reference, reference, 1.0)
+        return Terms(shape * ~self.is_reference, level, np.zeros_like(drug))
+
+    def _tracer_over_ed50(self) -> Floats:
+        effect = self.model.mass
+        if effect is None:
+            return np.zeros_like(self.concentration)
+        mass = self.data.per_scan("mass")
+        if effect.half_life is not None:
+            mass = mass + effect.carried_over(mass, self.data.per_scan("hours"))
+        return np.nan_to_num(mass) / effect.ed50

@@ -1,0 +1,251 @@
+"""Occupancy and VND without a reference region (Lassen et al. 1995; Cunningham et al. 2010).
+
+Across regions, ``VT(drug) = (1 - occupancy) VT(baseline) + occupancy VND``. Both axes are noisy,
+so the line is fitted with errors in both. An error of the input function scales all of a scan's
+VT alike. It tilts the line and leaves no residual, so its size has to come from elsewhere.
+"""
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import stdtrit
+
+from petkin._types import Booleans, Floats
+from petkin.errors import InputError
+from petkin.occupancy.estimation import OUTLIER
+from petkin.occupancy.measurements import Measurements, require_columns, select_regions
+
+logger = logging.getLogger(__name__)
+
+#: The relative SD of the error that a scan's regions share. It is an assumption: that two scans
+#: with an arterial input differ in VT by 10% on average.
+SCAN_ERROR = 0.09
+BASELINES = ("baseline", "base", "bl", "test", "pre", "predose")
+_ANGLES = np.linspace(-np.pi / 2, np.pi / 2, 361)[1:-1]
+
+
+@dataclass(frozen=True, repr=False)
+class LassenFit:
+    """A Lassen plot for each scan against its subject's baseline. Intervals are 95%.
+
+    Attributes
+    ----------
+    occupancy : DataFrame
+        ``subject``, ``scan``, ``occupancy``, ``VND``, their ``_low`` and ``_high``, and ``status``.
+    points : DataFrame
+        Each region's ``baseline`` VT, ``reduction`` and ``fitted`` one, and if it was ``used``.
+    """
+
+    occupancy: pd.DataFrame
+    points: pd.DataFrame
+    scan_error: float
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        return self.occupancy.to_string(index=False, float_format="{:.3g}".format)
+
+
+def lassen(
+    table: pd.DataFrame,
+    *,
+    baseline: Collection[str] = BASELINES,
+    regions: Collection[str] | None = None,
+    scan_error: float = SCAN_ERROR,
+) -> LassenFit:
+    """Compare each scan with its subject's baseline.
+
+    Parameters
+    ----------
+    table : DataFrame
+        ``subject``, ``scan``, ``region``, ``VT``, and if known ``VT_sd`` and ``concentration``.
+    baseline : collection of str
+        What baseline scans are called, for subjects that lack just one at concentration 0.
+    regions : collection of str, optional
+        The regions to fit, if not all. They should share one VND and one occupancy.
+    scan_error : float
+        The relative SD of the error that all of a scan's VT share.
+    """
+    if not 0 <= scan_error < 1:
+        raise InputError(f"the scan error is a fraction from 0 to 1, not {scan_error:g}")
+    require_columns(table, ["region"])
+    data = Measurements(select_regions(table, regions), "VT")
+    doses = data.per_scan("concentration", required=False)
+    sd = np.zeros(data.shape) if data.sd is None else data.sd
+    rows, points, notes = [], [], []
+    for subject, name in enumerate(data.subjects):
+        scans = [scan for scan in data.scans[subject] if scan]
+        first = _baseline(scans, doses[subject], baseline)
+        if first is None or len(scans) == 1:
+            notes.append(f"Subject {name} lacks a baseline and another scan: {', '.join(scans)}.")
+            continue
+        for second in (index for index in range(len(scans)) if index != first):
+            pair = data.values[subject, [first, second]]
+            known = (pair > 0).all(axis=0)
+            keys = {"subject": name, "scan": scans[second]}
+            if known.sum() < 3:
+                notes.append(f"Scan {scans[second]} of subject {name} has under 3 regions to plot.")
+                continue
+            x, y = pair[:, known]
+            used = _near_the_line(x, y)
+            cells = np.ix_(np.array([first, second]), np.flatnonzero(known)[used])
+            line = _weigh(data.values[subject][cells], sd[subject][cells]).line()
+            dose = {"concentration": doses[subject, second]} if "concentration" in table else {}
+            rows.append(keys | dose | _summary(line, scan_error, x[used].max()))
+            plotted = {
+                "region": np.array(data.regions)[known],
+                "baseline": x,
+                "reduction": x - y,
+                "fitted": x - line.at(x),
+                "used": used,
+            }
+            points.append(pd.DataFrame(keys | plotted))
+    if not rows:
+        raise InputError(
+            f"there is no pair to plot. {' '.join(notes[:3])} A baseline has concentration 0, "
+            f"or is called {', '.join(baseline)}"
+        )
+    for note in notes:
+        logger.warning(note)
+    return LassenFit(pd.DataFrame(rows), pd.concat(points, ignore_index=True), scan_error, notes)
+
+
+def _baseline(scans: list[str], doses: Floats, names: Collection[str]) -> int | None:
+    wanted = {name.lower().removeprefix("ses-") for name in names}
+    undosed = [index for index in range(len(scans)) if doses[index] == 0]
+    named = [
+        index
+        for index in undosed or range(len(scans))
+        if scans[index].lower().removeprefix("ses-") in wanted and not doses[index] > 0
+    ]
+    return next(iter(named or undosed), None)
+
+
+class _Line(NamedTuple):
+    """Through (`x`, `y`). `y_margin` is the half-width of the interval of its height there."""
+
+    x: float
+    y: float
+    y_margin: float
+    slope: float
+    slope_low: float
+    slope_high: float
+
+    def at(self, x: Floats) -> Floats:
+        return self.y + self.slope * (x - self.x)
+
+
+class _Points:
+    """Baseline and drug VT as ``[2, region]``, with their variances up to a common factor."""
+
+    def __init__(self, values: Floats, variance: Floats) -> None:
+        self.values, self.variance = values, variance
+        self.freedom = values.shape[1] - 2
+        squares = np.square(self.across(_ANGLES)[0]).sum(axis=-1)
+        nearest = int(np.argmin(squares))
+        self.angle = float(_ANGLES[nearest])
+        around = self.angle + np.array([-1, 1]) * (_ANGLES[1] - _ANGLES[0])
+        if np.prod(self.tilt(around)) < 0:
+            self.angle = brentq(self.tilt, *around)
+
+    def across(self, angle: Floats | float) -> tuple[Floats, Floats]:
+        """Standardised residuals from the best line at each angle, and the points' weights."""
+        cos, sin = np.cos(angle)[..., None], np.sin(angle)[..., None]
+        weight = 1 / (sin**2 * self.variance[0] + cos**2 * self.variance[1])
+        return _centred(cos * self.values[1] - sin * self.values[0], weight), weight
+
+    def tilt(self, angle: Floats | float) -> Floats:
+        """Student's t for a trend of the residuals along the line; exact at the true angle."""
+        cos, sin = np.cos(angle)[..., None], np.sin(angle)[..., None]
+        residual, weight = self.across(angle)
+        (x, y), (x_variance, y_variance) = self.values, self.variance
+        along = _centred(weight * (cos * x * y_variance + sin * y * x_variance), weight)
+        product = (residual * along).sum(axis=-1)
+        unexplained = (residual**2).sum(axis=-1) * (along**2).sum(axis=-1) - product**2
+        return product * np.sqrt(self.freedom / np.maximum(unexplained, 1e-30))
+
+    def slope_limit(self, side: int, critical: float) -> float:
+        angles = np.append(self.angle, _ANGLES[side * (_ANGLES - self.angle) > 0][::side])
+        beyond = np.flatnonzero(np.abs(self.tilt(angles)) > critical)
+        if beyond.size == 0:
+            return side * np.inf
+        if beyond[0] == 0:  # The points lie on the line to within rounding.
+            return np.tan(self.angle)
+        ends = angles[beyond[0] - 1 : beyond[0] + 1]
+        return np.tan(brentq(lambda angle: abs(self.tilt(angle)) - critical, *ends))
+
+    def line(self) -> _Line:
+        residual, weight = self.across(self.angle)
+        critical = stdtrit(self.freedom, 0.975)
+        x, y = np.average(self.values, axis=1, weights=weight)
+        sd = np.sqrt((residual**2).sum() / self.freedom / weight.sum()) / np.cos(self.angle)
+        low, high = self.slope_limit(-1, critical), self.slope_limit(1, critical)
+        return _Line(x, y, critical * sd, np.tan(self.angle), low, high)
+
+
+def _centred(values: Floats, weight: Floats) -> Floats:
+    mean = np.average(values, axis=-1, weights=weight, keepdims=True)
+    return (values - mean) * np.sqrt(weight)
+
+
+def _near_the_line(x: Floats, y: Floats) -> Booleans:
+    """Judged by Siegel's repeated median, as a least-squares line turns towards a wild point."""
+    partners = slice(None, None, 1 + len(x) // 200)
+    run, rise = x[:, None] - x[partners], y[:, None] - y[partners]
+    slope = np.median(np.median(rise / np.where(run == 0, np.inf, run), axis=1))
+    residual = y - slope * x
+    size = np.minimum(x / np.median(x), y / np.median(y))
+    distance = np.abs(residual - np.median(residual)) / np.sqrt(size)
+    # The line may pass through two points, and the spread of a few others is itself uncertain.
+    spread = max(1.4826 * np.median(np.sort(distance)[2:]), 0.01 * np.median(y))
+    return distance <= spread * OUTLIER * (1 + 12 / (len(x) - 2))
+
+
+def _weigh(values: Floats, sd: Floats) -> _Points:
+    """Add to the stated variances as much as the scatter about the line calls for."""
+    typical = np.median(values, axis=1, keepdims=True)
+    unit = values.mean(axis=0) * typical / values.mean() * np.median(values)
+    if not sd.any():
+        return _Points(values, unit)
+    for extra in np.geomspace(1e-5, 1, 16):
+        points = _Points(values, sd**2 + extra * unit)
+        if np.square(points.across(points.angle)[0]).sum() <= points.freedom:
+            break
+    return points
+
+
+def _summary(line: _Line, scan_error: float, highest: float) -> dict[str, float | str]:
+    """Add the two scans' shared errors to the line's own, in quadrature."""
+    shared = 1.96 * np.sqrt(2) * scan_error
+    tilts = abs(line.slope) * np.abs(np.expm1([shared, -shared]))
+    own = np.array([line.slope_high - line.slope, line.slope - line.slope_low])
+    occupancy = 1 - line.slope
+    low, high = occupancy + np.array([-1, 1]) * np.hypot(own, tilts)
+    vnd = vnd_low = vnd_high = np.nan
+    if not np.isfinite([low, high]).all() or (low <= 0 and high >= 1):
+        status = "not identified: no usable slope"
+    elif low <= 0:
+        status = "no occupancy shown"
+    else:
+        status = "identified"
+        # VND is where the line meets the identity: the interval holds each point where it may.
+        vnd = (line.y - line.slope * line.x) / occupancy
+        trial = np.linspace(0, highest, 2001)
+        margin = np.hypot(line.y_margin, own.max() * (trial - line.x))
+        possible = trial[
+            np.abs(line.at(trial) - trial) <= np.hypot(margin, shared * trial / 2**0.5)
+        ]
+        vnd_low, vnd_high = np.append(possible, vnd).min(), np.append(possible, vnd).max()
+    return {
+        "occupancy": occupancy,
+        "occupancy_low": low,
+        "occupancy_high": high,
+        "VND": vnd,
+        "VND_low": vnd_low,
+        "VND_high": vnd_high,
+        "status": status,
+    }

@@ -1,0 +1,146 @@
+"""The regional outcomes of an occupancy study, checked and arranged by subject, scan and region."""
+
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pandas import DataFrame
+
+from petkin._types import Array, Booleans, Floats
+from petkin.errors import InputError
+
+KEYS = ["subject", "scan", "region"]
+MAX_SCANS_A_SUBJECT = 30
+MAX_CELLS = 200_000
+
+
+class Measurements:
+    """One outcome, BPND or VT, as ``values[subject, scan, region]`` with NaN where there is none.
+
+    Parameters
+    ----------
+    table : DataFrame
+        A row a value, with the columns ``subject``, ``scan``, ``region`` and `outcome`. It may
+        have ``BPND_sd`` or ``VT_sd``, and for each scan ``concentration``, ``mass`` and ``hours``.
+    outcome : {"BPND", "VT"}
+    """
+
+    def __init__(self, table: DataFrame, outcome: str) -> None:
+        self.outcome = outcome
+        self.table = table.reset_index(drop=True)
+        self._check_rows()
+        subject, subjects = self.table["subject"].astype(str).factorize()
+        region, regions = self.table["region"].astype(str).factorize()
+        scans = self.table["scan"].astype(str)
+        scan = scans.groupby(subject).transform(lambda names: names.factorize()[0]).to_numpy(int)
+        self.subjects: list[str] = list(subjects)
+        self.regions: list[str] = list(regions)
+        self.cells = (subject, scan, region)
+        self.shape = (len(subjects), int(scan.max()) + 1, len(regions))
+        self._check_size()
+        self.scans: Array = np.full(self.shape[:2], "", dtype=object)
+        self.scans[subject, scan] = scans
+        values = self._arranged(outcome)
+        self.values: Floats = np.where(np.isfinite(values), values, np.nan)
+        self.sd = self._deviations()
+
+    @property
+    def present(self) -> Booleans:
+        return ~np.isnan(self.values)
+
+    def per_scan(self, column: str, *, required: bool = True) -> Floats:
+        """A column that has one value a scan, not below zero, as ``[subject, scan]``."""
+        if column not in self.table and not required:
+            return np.full(self.shape[:2], np.nan)
+        cells = self._arranged(column)
+        low, high = np.fmin.reduce(cells, axis=2), np.fmax.reduce(cells, axis=2)
+        faults = {
+            f"has more than one {column}": high > low + 1e-6 * np.abs(low),
+            f"has a negative or infinite {column}": (low < 0) | np.isinf(high),
+            f"has no {column}": np.isnan(low) & self.present.any(axis=2) & required,
+        }
+        for fault, where in faults.items():
+            for subject, scan in np.argwhere(where)[:1]:
+                name = f"scan {self.scans[subject, scan]} of subject {self.subjects[subject]}"
+                raise InputError(f"{name} {fault}")
+        return low
+
+    def rows(self, cells: ArrayLike) -> Array:
+        """The cells that belong to the table's rows, in its order."""
+        return np.broadcast_to(cells, self.shape)[self.cells]
+
+    def _arranged(self, column: str) -> Floats:
+        require_columns(self.table, [column])
+        cells = np.full(self.shape, np.nan)
+        try:
+            cells[self.cells] = self.table[column].astype(float)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the column {column} must hold numbers: {error}") from None
+        return cells
+
+    def _deviations(self) -> Floats | None:
+        """Each value's SD. One that is absent or zero becomes the median of the rest."""
+        column = f"{self.outcome}_sd"
+        if column not in self.table:
+            return None
+        sd = self._arranged(column)
+        if (sd < 0).any():
+            raise InputError(f"{column} cannot be negative, but it holds {np.nanmin(sd):g}")
+        self.values[np.isinf(sd)] = np.nan
+        known = (sd > 0) & self.present
+        return np.where(known, sd, np.median(sd[known])) if known.any() else None
+
+    def _check_rows(self) -> None:
+        require_columns(self.table, [*KEYS, self.outcome])
+        if self.table.empty:
+            raise InputError("the table has no rows")
+        for key in KEYS:
+            if self.table[key].isna().any():
+                raise InputError(f"a row has no {key}")
+        repeated = self.table[self.table.duplicated(KEYS)]
+        if not repeated.empty:
+            subject, scan, region = repeated[KEYS].iloc[0]
+            raise InputError(f"region {region} appears twice in scan {scan} of subject {subject}")
+
+    def _check_size(self) -> None:
+        subjects, scans, regions = self.shape
+        if scans > MAX_SCANS_A_SUBJECT:
+            raise InputError(f"a subject has {scans} scans; petkin takes {MAX_SCANS_A_SUBJECT}")
+        if subjects * scans * regions > MAX_CELLS:
+            raise InputError(
+                f"{subjects} subjects by {scans} scans by {regions} regions "
+                f"are more than the {MAX_CELLS:,} values that petkin takes"
+            )
+
+
+def require_columns(table: DataFrame, columns: Collection[str]) -> None:
+    for column in columns:
+        if column not in table:
+            raise InputError(f"there is no column {column}, only {', '.join(map(str, table))}")
+
+
+def select_regions(table: DataFrame, regions: Collection[str] | None) -> DataFrame:
+    if not regions:
+        return table
+    known = list(table["region"].unique())
+    for region in regions:
+        if region not in known:
+            raise InputError(f"there is no region {region}, only {', '.join(map(str, known))}")
+    return table[table["region"].isin(regions)]
+
+
+def binding_potentials(table: DataFrame, reference: str) -> DataFrame:
+    """The table with BPND = VT / VT(reference) - 1, and with its SD where VT has one."""
+    is_reference = table["region"] == reference
+    select_regions(table, [reference])
+
+    def of_reference(column: str) -> Floats:
+        scans = table[column].where(is_reference).groupby([table["subject"], table["scan"]])
+        return scans.transform("max").to_numpy(float)
+
+    ratio = table["VT"] / of_reference("VT")
+    table = table.assign(BPND=ratio - 1)
+    if "VT_sd" in table:
+        sd = np.hypot(table["VT_sd"], ratio * of_reference("VT_sd")) / of_reference("VT")
+        table["BPND_sd"] = np.where(is_reference, 0.0, sd)
+    return table

@@ -1,0 +1,57 @@
+"""Weighted least squares in which each region of each subject has a baseline of its own.
+
+Arrays are ``[subject, scan, region]``, and sets of columns add a last axis. The baselines are
+eliminated in closed form, so the work grows in step with the subjects and the regions.
+"""
+
+import numpy as np
+
+from petkin._types import Floats
+
+
+class MixedModel:
+    """``values = baseline[subject, region] * shape + effects @ u[subject] + noise``.
+
+    The baselines are free, `u` is standard normal, and the noise has variance 1 / `weight`.
+    """
+
+    def __init__(self, weight: Floats, shape: Floats, effects: Floats) -> None:
+        self.weight, self.shape = weight, shape
+        precision = (weight * shape**2).sum(axis=1, keepdims=True)
+        self._baseline_variance = 1 / np.where(precision > 0, precision, np.inf)
+        self._to_baseline = weight * shape * self._baseline_variance
+        self._effects = effects
+        self._within = _by_subject(effects - shape[..., None] * self._baselines(effects))
+        self._weighted = (self._within * _by_subject(weight[..., None])).mT
+        self.effect_covariance = np.linalg.inv(
+            self._weighted @ self._within + np.eye(effects.shape[-1])
+        )
+
+    def split(self, columns: Floats) -> tuple[Floats, Floats]:
+        """Fit each column. Returns the noise that is left and ``u[subject, effect, column]``."""
+        within = _by_subject(columns - self.shape[..., None] * self._baselines(columns))
+        u = self.effect_covariance @ (self._weighted @ within)
+        return (within - self._within @ u).reshape(columns.shape), u
+
+    def products(self, noise: Floats, u: Floats) -> Floats:
+        """The split columns' inner products under the inverse of the whole covariance."""
+        count = noise.shape[-1]
+        weighted = (noise * np.sqrt(self.weight)[..., None]).reshape(-1, count)
+        return weighted.T @ weighted + u.reshape(-1, count).T @ u.reshape(-1, count)
+
+    def baselines(self, values: Floats, u: Floats) -> Floats:
+        """As ``[subject, 1, region]``, given the values' own ``u[subject, effect]``."""
+        shared = np.einsum("sjre,se->sjr", self._effects, u)
+        return self._baselines((values - shared)[..., None])[..., 0]
+
+    def fitted_variance(self) -> Floats:
+        shared = ((self._within @ self.effect_covariance) * self._within).sum(axis=-1)
+        return self.shape**2 * self._baseline_variance + shared.reshape(self.weight.shape)
+
+    def _baselines(self, columns: Floats) -> Floats:
+        return np.einsum("sjr,sjrc->src", self._to_baseline, columns)[:, None]
+
+
+def _by_subject(columns: Floats) -> Floats:
+    subjects, scans, regions, count = columns.shape
+    return columns.reshape(subjects, scans * regions, count)

@@ -1,0 +1,114 @@
+"""The errors of a table, learned from the table by restricted maximum likelihood.
+
+A value's own variance is a constant, plus a multiple of its squared expectation, plus a multiple
+of its stated variance, all times a factor for its region. Other errors are shared by the regions
+of a scan, or by the scans of a subject. Each size is updated by the rule of Fellner and Schall:
+the squares that a source explains over the degrees of freedom that it uses.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from petkin._types import Booleans, Floats
+from petkin.occupancy.mixed import MixedModel
+
+#: A region's factor, and that of the stated variances, are 1 with these degrees of freedom.
+REGION_PRIOR = 4.0
+STATED_PRIOR = 2.0
+#: A shared error fades out unless it explains this many squares more than chance would.
+SHARED_TOLL = 1.0
+FLOOR = 1e-14
+
+
+class Residuals(NamedTuple):
+    """What a fit leaves, with the variance that each part of the fit has taken up."""
+
+    noise: Floats
+    fitted_variance: Floats
+    u: Floats
+    u_variance: Floats
+
+
+class Doubt(NamedTuple):
+    """What it costs an estimate that the sizes of the errors are themselves estimated."""
+
+    #: Satterthwaite's degrees of freedom.
+    freedom: float
+    #: Meier's factor on the variance, for the regions' estimated weights.
+    inflation: float
+
+
+class Noise:
+    """Sizes of the errors of values of about 1. Unless `learn`, all have one variance."""
+
+    def __init__(self, shape: tuple[int, int, int], sd: Floats | None, *, learn: bool) -> None:
+        self.learn = learn
+        self._stated = np.zeros(shape) if sd is None else sd**2
+        self._own = np.array([1e-3, 1e-2, 0] if sd is None else [1e-4, 1e-4, 1])
+        self._shared = np.full(4, 1e-3)
+        if not learn:
+            self._own, self._shared = np.array([1e-2, 0, 0]), np.zeros(4)
+        self._regional = np.ones(shape[2])
+        # Three sources have an effect for each scan, and the fourth one for the subject.
+        self._source = np.append(np.tile(np.arange(3), shape[1]), 3)
+        self._in_scan = np.eye(shape[1])[:, None, :, None]
+
+    def expect(self, expected: Floats, total: Floats, specific: Floats, slope: Floats) -> None:
+        """Set what the errors scale with; `slope` is against the log of the concentration."""
+        self._patterns = np.stack([total, specific, slope], axis=-1)
+        self._bases = np.stack([np.ones_like(expected), expected**2, self._stated], axis=-1)
+
+    @property
+    def variance(self) -> Floats:
+        return self._bases @ self._own * self._regional + FLOOR
+
+    @property
+    def effects(self) -> Floats:
+        by_scan = self._patterns[..., None, :] * self._in_scan
+        columns = [by_scan.reshape(*by_scan.shape[:3], -1), self._patterns[..., 2:]]
+        return np.concatenate(columns, axis=-1) * np.sqrt(self._shared[self._source])
+
+    def update(self, left: Residuals, used: Booleans) -> None:
+        squares, freedom = self._value_sums(left, used)
+        shares = self._bases * self._own * (self._regional / self.variance)[..., None]
+        explained, spent = (np.tensordot(each, shares, 3) for each in (squares, freedom))
+        if self._own[2] > 0:
+            explained[2] += STATED_PRIOR / self._own[2]
+            spent[2] += STATED_PRIOR
+        self._own = self._own * _step(explained, spent)
+        if not self.learn:
+            return
+        explained, spent = squares.sum(axis=(0, 1)), freedom.sum(axis=(0, 1))
+        regional = (self._regional * explained + REGION_PRIOR) / (spent + REGION_PRIOR)
+        self._regional = regional * np.mean(1 / regional)
+        explained, spent = self._by_source(left.u**2), self._by_source(1 - left.u_variance)
+        self._shared = self._shared * _step(explained, spent + SHARED_TOLL * np.minimum(spent, 1))
+
+    def doubt(
+        self, model: MixedModel, left: Residuals, used: Booleans, noise: Floats, u: Floats
+    ) -> Doubt:
+        """For the estimate whose influence on the values splits into `noise` and `u`."""
+        regional = (model.weight * noise**2).sum(axis=(0, 1))
+        spent = self._value_sums(left, used)[1].sum(axis=(0, 1))
+        own = spent.sum() + STATED_PRIOR * (self._own[2] > 0)
+        if not self.learn:
+            return Doubt(own, 1.0)
+        shared = self._by_source(u**2)
+        total = regional.sum() + shared.sum() or np.inf
+        regional, shared, spent = regional / total, shared / total, spent + REGION_PRIOR
+        own_part = max((regional**2 / spent).sum(), regional.sum() ** 2 / max(own, 1e-9), 1e-9)
+        shared_part = (shared**2 / np.maximum(self._by_source(1 - left.u_variance), 1e-9)).sum()
+        inflation = 1 + 4 * (regional * (1 - regional) / spent).sum()
+        return Doubt(1 / (own_part + shared_part), inflation)
+
+    def _value_sums(self, left: Residuals, used: Booleans) -> tuple[Floats, Floats]:
+        weight = used / self.variance
+        return weight * left.noise**2, np.maximum(1 - weight * left.fitted_variance, 0) * used
+
+    def _by_source(self, per_effect: Floats) -> Floats:
+        return np.bincount(self._source, per_effect.sum(axis=0)[: len(self._source)]).astype(float)
+
+
+def _step(explained: Floats, spent: Floats) -> Floats:
+    return np.clip((explained + 1e-9) / (np.maximum(spent, 0) + 1e-9), 1e-2, 1e2)
