@@ -6,9 +6,10 @@ from typing import Literal
 import pandas as pd
 
 from petkin.errors import InputError
+from petkin.occupancy.baselines import BASELINES
 from petkin.occupancy.competition import Competition, Emax, ReferenceBinding, TracerMass, TwoSite
 from petkin.occupancy.dose_response import OccupancyFit, fit_occupancy
-from petkin.occupancy.lassen import BASELINES, SCAN_ERROR, LassenFit, lassen
+from petkin.occupancy.lassen import SCAN_ERROR, LassenFit, lassen
 
 _COMPETITION = {"weighted", "exclude_above", "mass", "reference_binding"}
 #: The settings that only some models read.

@@ -17,6 +17,7 @@ from petkin.occupancy.measurements import (
     KEYS,
     Measurements,
     binding_potentials,
+    grey_matter,
     require_columns,
     select_regions,
 )
@@ -85,18 +86,23 @@ def fit_occupancy(
         The region without specific binding; for PHNO, the cerebellum. Without one, a table of VT
         gives each subject a VND to fit.
     regions : collection of str, optional
-        The regions to fit, if not all.
+        The regions to fit, by default all grey matter.
     weighted : bool
         False is the fit of Jiao et al.: equal weights, no shared errors, no search for outliers.
     exclude_above : float, optional
         Leave out any BPND above this. Jiao et al. used 10.
     """
+    require_columns(table, KEYS)
+    notes: list[str] = []
+    if not regions:
+        given = [reference, *(model.fractions or ())] if isinstance(model, TwoSite) else [reference]
+        table = grey_matter(table, notes, keep=given)
     table, outcome, reference = _targets(table, model, reference, regions, weighted, exclude_above)
     measured = table[outcome].to_numpy()
     if exclude_above is not None:
         table = table.assign(BPND=table["BPND"].mask(table["BPND"] > exclude_above))
     design = Design(model, Measurements(table, outcome), reference)
-    notes = _check_doses(design)
+    notes += _check_doses(design)
     fit = _estimate(design, weighted, notes)
     covariance, doubts = fit.uncertainty()
     sd = np.sqrt(covariance.diagonal())
@@ -128,7 +134,6 @@ def _targets(
     exclude_above: float | None,
 ) -> tuple[pd.DataFrame, str, str | None]:
     """The rows to fit, their outcome, and the reference region if they hold it."""
-    require_columns(table, KEYS)
     if "BPND" not in table and "VT" not in table:
         raise InputError(f"there is no column BPND or VT, only {', '.join(map(str, table))}")
     if isinstance(model, TwoSite):

@@ -17,15 +17,15 @@ from scipy.special import stdtrit
 
 from petkin._types import Booleans, Floats
 from petkin.errors import InputError
+from petkin.occupancy.baselines import BASELINES, baseline_scan
 from petkin.occupancy.estimation import OUTLIER
-from petkin.occupancy.measurements import Measurements, require_columns, select_regions
+from petkin.occupancy.measurements import Measurements, grey_matter, require_columns, select_regions
 
 logger = logging.getLogger(__name__)
 
 #: The relative SD of the error that a scan's regions share. It is an assumption: that two scans
 #: with an arterial input differ in VT by 10% on average.
 SCAN_ERROR = 0.09
-BASELINES = ("baseline", "base", "bl", "test", "pre", "predose")
 _ANGLES = np.linspace(-np.pi / 2, np.pi / 2, 361)[1:-1]
 
 
@@ -66,20 +66,22 @@ def lassen(
     baseline : collection of str
         What baseline scans are called, for subjects that lack just one at concentration 0.
     regions : collection of str, optional
-        The regions to fit, if not all. They should share one VND and one occupancy.
+        The regions to fit, by default all grey matter. They should share one VND and one occupancy.
     scan_error : float
         The relative SD of the error that all of a scan's VT share.
     """
     if not 0 <= scan_error < 1:
         raise InputError(f"the scan error is a fraction from 0 to 1, not {scan_error:g}")
     require_columns(table, ["region"])
-    data = Measurements(select_regions(table, regions), "VT")
+    notes: list[str] = []
+    table = select_regions(table, regions) if regions else grey_matter(table, notes)
+    data = Measurements(table, "VT")
     doses = data.per_scan("concentration", required=False)
     sd = np.zeros(data.shape) if data.sd is None else data.sd
-    rows, points, notes = [], [], []
+    rows, points = [], []
     for subject, name in enumerate(data.subjects):
         scans = [scan for scan in data.scans[subject] if scan]
-        first = _baseline(scans, doses[subject], baseline)
+        first = baseline_scan(scans, doses[subject], baseline)
         if first is None or len(scans) == 1:
             notes.append(f"Subject {name} lacks a baseline and another scan: {', '.join(scans)}.")
             continue
@@ -106,23 +108,12 @@ def lassen(
             points.append(pd.DataFrame(keys | plotted))
     if not rows:
         raise InputError(
-            f"there is no pair to plot. {' '.join(notes[:3])} A baseline has concentration 0, "
+            f"there is no pair to plot. {' '.join(notes[-3:])} A baseline has concentration 0, "
             f"or is called {', '.join(baseline)}"
         )
     for note in notes:
         logger.warning(note)
     return LassenFit(pd.DataFrame(rows), pd.concat(points, ignore_index=True), scan_error, notes)
-
-
-def _baseline(scans: list[str], doses: Floats, names: Collection[str]) -> int | None:
-    wanted = {name.lower().removeprefix("ses-") for name in names}
-    undosed = [index for index in range(len(scans)) if doses[index] == 0]
-    named = [
-        index
-        for index in undosed or range(len(scans))
-        if scans[index].lower().removeprefix("ses-") in wanted and not doses[index] > 0
-    ]
-    return next(iter(named or undosed), None)
 
 
 class _Line(NamedTuple):

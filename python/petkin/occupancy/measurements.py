@@ -1,5 +1,6 @@
 """The regional outcomes of an occupancy study, checked and arranged by subject, scan and region."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -12,6 +13,12 @@ from petkin.errors import InputError
 KEYS = ["subject", "scan", "region"]
 MAX_SCANS_A_SUBJECT = 30
 MAX_CELLS = 200_000
+
+_NOT_GREY = re.compile(
+    r"ventricle|[-_ ]vent$|csf|skull|scalp|air.?cavity|extracerebral|vessel|choroid|chiasm"
+    r"|white.?matter|callosum|^cc_|^wm\b|^(background|unknown)$",
+    re.IGNORECASE,
+)
 
 
 class Measurements:
@@ -127,6 +134,15 @@ def select_regions(table: DataFrame, regions: Collection[str] | None) -> DataFra
         if region not in known:
             raise InputError(f"there is no region {region}, only {', '.join(map(str, known))}")
     return table[table["region"].isin(regions)]
+
+
+def grey_matter(table: DataFrame, notes: list[str], keep: Collection[str | None] = ()) -> DataFrame:
+    """Without what a whole-head atlas holds that has no receptors, or a VND of its own."""
+    names = table["region"].unique()
+    other = [name for name in names if _NOT_GREY.search(str(name)) and name not in keep]
+    if other:
+        notes.append(f"Not grey matter, so left out unless chosen: {', '.join(other)}.")
+    return table[~table["region"].isin(other)]
 
 
 def binding_potentials(table: DataFrame, reference: str) -> DataFrame:

@@ -1,3 +1,5 @@
 from .brain_phantom import BrainPhantom as BrainPhantom
 from .brain_phantom import brain as brain
 from .scanner import add_noise as add_noise
+from .study_phantom import PlannedScan as PlannedScan
+from .study_phantom import study as study
