@@ -4,10 +4,11 @@ import numpy as np
 
 from petkin._types import Booleans, Floats
 from petkin.resample import mean_image, smooth, voxel_size
-from petkin.scan import Scan, Volume
+from petkin.scan import Volume
+from petkin.slabs import ScanSource
 
 
-def automatic_mask(scan: Scan, *, threads: int | None = None) -> Booleans:
+def automatic_mask(scan: ScanSource, *, threads: int | None = None) -> Booleans:
     """The voxels inside the subject, tissue of low uptake included."""
     counts = 1 / scan.frames.variance_factor
     return foreground(mean_image(scan, counts, threads=threads), threads=threads)

@@ -5,7 +5,7 @@ finite are missing: they do not spread to their neighbours.
 """
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +13,21 @@ from numpy.typing import ArrayLike
 from petkin._native import core, thread_count
 from petkin._types import Array, Floats, Progress
 from petkin.errors import InputError
-from petkin.scan import Scan, Volume
+from petkin.scan import Volume
+from petkin.slabs import ScanSource, slabs
 
 Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
 ORDERS = {"nearest": 0, "linear": 1, "cubic": 3}
 FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 
 _NATIVE_TYPES = (np.float32, np.float64, np.int16, np.uint16, np.uint8)
+
+
+class Image(NamedTuple):
+    """A volume or a series, and the affine that takes its voxel indices to millimetres."""
+
+    data: Array
+    affine: Floats
 
 
 def resample(
@@ -80,27 +88,31 @@ def smooth(data: Array, affine: Floats, fwhm: ArrayLike, *, threads: int | None 
 
 
 def shrink(
-    data: Array, affine: Floats, spacing: float, *, threads: int | None = None
-) -> tuple[Floats, Floats]:
-    """Average whole voxels into ones of about `spacing` mm. Returns the data and their affine."""
-    series = as_series(data)
-    block = np.clip(np.round(spacing / voxel_size(affine)), 1, data.shape[:3]).astype(int)
-    shrunk = core.block_mean(series, (*block, 1), np.ones(series.shape[3]), thread_count(threads))
-    to_fine = np.diag([*block, 1.0])
-    to_fine[:3, 3] = (block - 1) / 2
-    return _like(data, shrunk), affine @ to_fine
+    data: Array, affine: Floats, spacing: float, fwhm: float = 0.0, *, threads: int | None = None
+) -> Image:
+    """Average whole voxels into ones of about `spacing` mm, then smooth by `fwhm` mm."""
+    shrunk, rows = core.shrink(
+        as_series(data), affine[:3], spacing, fwhm / FWHM_PER_SIGMA, thread_count(threads)
+    )
+    return Image(_like(data, shrunk), np.array([*rows, [0, 0, 0, 1]]))
 
 
 def mean_image(
-    scan: Scan, weights: ArrayLike | None = None, *, threads: int | None = None
+    scan: ScanSource, weights: ArrayLike | None = None, *, threads: int | None = None
 ) -> Volume:
     """The mean over frames, by default weighted by their durations: the summed PET image."""
     weights = np.asarray(scan.frames.duration if weights is None else weights, float)
-    block = (1, 1, 1, len(scan.frames))
-    mean = core.block_mean(
-        as_series(scan.data), block, weights / weights.sum(), thread_count(threads)
-    )
-    return Volume(mean[..., 0], scan.affine)
+    mean = np.empty(scan.data.shape[:3], np.float32, order="F")
+    for slab in slabs(scan.data.shape):
+        mean[:, :, slab] = frame_mean(scan.data[:, :, slab], weights, threads=threads)
+    return Volume(mean, scan.affine)
+
+
+def frame_mean(data: Array, weights: Floats, *, threads: int | None = None) -> Floats:
+    """The weighted mean of the frames that each voxel has."""
+    block = (1, 1, 1, len(weights))
+    shares = weights / weights.sum()
+    return core.block_mean(as_series(data), block, shares, thread_count(threads))[..., 0]
 
 
 def voxel_size(affine: Floats) -> Floats:

@@ -18,7 +18,7 @@ void resample(const Series& source, std::span<const Affine> to_source, Interpola
               float outside, const Shape& shape, float* result, const Execution& execution);
 
 /// Convolves each frame with a Gaussian of `sigma` voxels, mirrored at the edges. Missing values
-/// stay missing and do not spread.
+/// stay missing and do not spread. The result may overwrite a dense source.
 void smooth(const Series& source, const std::array<double, 3>& sigma, float* result,
             const Execution& execution);
 

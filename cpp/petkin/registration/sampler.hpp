@@ -22,6 +22,9 @@ class Sampler {
   void load(const Series& source, Index frame, Interpolation interpolation,
             const Execution& execution);
 
+  /// As it is sampled: with its holes patched and, if cubic, as spline coefficients.
+  const PaddedVolume& volume() const { return volume_; }
+
   /// The values at points given in voxels: `outside` beyond the field of view, NaN in a hole.
   Lanes operator()(const Points& points, float outside = kMissing) const;
 

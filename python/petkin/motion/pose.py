@@ -57,3 +57,16 @@ def rms_distance(first: Floats, second: Floats, moments: Floats) -> Floats:
     """How far apart two transforms put the voxels of a mask: root mean square, in mm."""
     difference = first - second
     return np.sqrt(np.maximum(np.sum(difference @ moments * difference, axis=(-2, -1)), 0))
+
+
+def levers(moments: Floats) -> Floats:
+    """How many mm one unit of each pose parameter moves the voxels of a mask."""
+    spread = np.diag(moments)[:3] - moments[:3, 3] ** 2
+    return np.r_[1.0, 1.0, 1.0, np.sqrt(np.maximum(spread.sum() - spread, 1e-6))]
+
+
+def expected_error(precision: Floats, moments: Floats) -> Floats:
+    """The RMS error in mm of poses with these (..., 6, 6) precisions; at most some metres."""
+    lever = levers(moments)
+    covariance = np.linalg.inv(precision / np.outer(lever, lever) + 1e-6 * np.eye(6))
+    return np.sqrt(np.abs(np.trace(covariance, axis1=-2, axis2=-1)))

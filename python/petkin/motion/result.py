@@ -7,7 +7,7 @@ import numpy as np
 
 from petkin._types import Array, Floats, Progress
 from petkin.errors import InputError
-from petkin.motion.pose import matrix_pose, rms_distance
+from petkin.motion.pose import levers, matrix_pose, rms_distance
 from petkin.resample import Interpolation, resample
 from petkin.scan import Scan
 
@@ -71,9 +71,7 @@ class Motion:
     @property
     def uncertainty(self) -> Floats:
         """The error to expect of each pose: root mean square over the organ, in mm."""
-        spread = np.diag(self.moments)[:3] - self.centre**2
-        squared_lever = np.concatenate([np.ones(3), spread.sum() - spread])
-        return np.sqrt(self.sd**2 @ squared_lever)
+        return np.linalg.norm(self.sd * levers(self.moments), axis=1)
 
     def apply(
         self,

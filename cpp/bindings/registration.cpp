@@ -1,0 +1,61 @@
+#include "bindings/series.hpp"
+#include "petkin/registration/pyramid.hpp"
+#include "petkin/registration/rigid.hpp"
+
+namespace petkin::bindings {
+namespace {
+
+py::tuple shrink_series(const py::array& data, const Affine& affine, double spacing, double sigma,
+                        int threads) {
+  const Image image{series(data), affine};
+  auto level = [&] {
+    const py::gil_scoped_release release;
+    return std::make_unique<Level>(shrink(image, spacing, sigma, execution(threads, Py_None)));
+  }();
+  const py::capsule owner(level.get(), [](void* held) { delete static_cast<Level*>(held); });
+  const Level* held = level.release();
+  return py::make_tuple(Volumes(held->image().series.shape, held->values.data(), owner),
+                        held->to_world);
+}
+
+py::tuple fields(const Registration& found) {
+  return py::make_tuple(found.transform, found.precision, found.match, found.overlap,
+                        found.converged);
+}
+
+py::list align_series(const py::array& fixed, const Affine& fixed_affine, const py::array& moving,
+                      const Affine& moving_affine, const std::vector<Affine>& starts,
+                      bool mutual_information, const std::array<double, 3>& centre, bool rotate,
+                      int max_iterations, int threads) {
+  const Image target{series(fixed), fixed_affine};
+  const Image source{series(moving), moving_affine};
+  const Cost cost = mutual_information ? Cost::kMutualInformation : Cost::kLeastSquares;
+  const auto found = [&] {
+    const py::gil_scoped_release release;
+    return align(target, source, starts, {cost, centre, rotate, max_iterations},
+                 execution(threads, Py_None));
+  }();
+  py::list results;
+  for (const Registration& each : found) results.append(fields(each));
+  return results;
+}
+
+py::tuple register_pair(const py::array& fixed, const Affine& fixed_affine, const py::array& moving,
+                        const Affine& moving_affine, int threads) {
+  const Image target{series(fixed), fixed_affine};
+  const Image source{series(moving), moving_affine};
+  return fields([&] {
+    const py::gil_scoped_release release;
+    return register_volumes(target, source, execution(threads, Py_None));
+  }());
+}
+
+const Subject kRegistration([](py::module_& module) {
+  module.def("shrink", shrink_series);
+  module.def("working_spacing", working_spacing);
+  module.def("align", align_series);
+  module.def("register_volumes", register_pair);
+});
+
+}  // namespace
+}  // namespace petkin::bindings

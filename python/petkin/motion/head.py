@@ -1,0 +1,87 @@
+"""A scan at the resolution of registration, and where the head lies in it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from petkin._native import core
+from petkin._types import Array, Booleans, Floats
+from petkin.frames import Frames
+from petkin.masks import foreground
+from petkin.motion.pose import position_moments
+from petkin.resample import Image, frame_mean, resample, shrink, smooth
+from petkin.scan import Scan, Volume
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    """Every frame at about `spacing` mm, and smoothed at twice that."""
+
+    fine: Image
+    coarse: Image
+    spacing: float
+    frames: Frames
+    #: Each frame's mean.
+    activity: Floats
+    threads: int | None
+
+    @classmethod
+    def of(cls, scan: Scan, threads: int | None) -> "Pyramid":
+        spacing = core.working_spacing(scan.data.shape[:3], scan.affine[:3])
+        fine = shrink(scan.data, scan.affine, spacing, threads=threads)
+        coarse = shrink(*fine, 2 * spacing, 2.5 * spacing, threads=threads)
+        activity = np.nan_to_num(shrink(*coarse, 1e9).data.ravel().astype(float))
+        return cls(fine, coarse, spacing, scan.frames, activity, threads)
+
+    @property
+    def counts(self) -> Floats:
+        """Proportional to each frame's true counts."""
+        return np.maximum(self.activity, 1e-6 * self.activity.max()) / self.frames.variance_factor
+
+
+@dataclass(frozen=True)
+class Head:
+    """The head and some air around it, on a box cut from a grid."""
+
+    mask: Booleans
+    affine: Floats
+    #: Of the brain, or whatever takes up most tracer; see `position_moments`.
+    moments: Floats
+
+    @classmethod
+    def find(cls, pyramid: Pyramid, transforms: Floats) -> "Head":
+        """As it lies once the frames are aligned by `transforms`, on the fine grid."""
+        (data, affine), threads = pyramid.coarse, pyramid.threads
+        to_source = np.linalg.inv(affine) @ transforms @ affine
+        aligned = resample(data, to_source, interpolation="linear", threads=threads)
+        mean = Volume(frame_mean(aligned, pyramid.counts, threads=threads), affine)
+        brain = foreground(mean, 0.4, threads=threads)
+        if not brain.any():
+            brain[:] = True
+        near = smooth(foreground(mean, 0.25, threads=threads) | brain, affine, 5 * pyramid.spacing)
+        grid = pyramid.fine
+        to_coarse = np.linalg.inv(affine) @ grid.affine
+        mask = resample(near, to_coarse, grid.data.shape[:3], interpolation="linear") > 0.2
+        indices = np.argwhere(mask)
+        first, last = indices.min(axis=0), indices.max(axis=0)
+        to_grid = np.eye(4)
+        to_grid[:3, 3] = first
+        box = tuple(map(slice, first, last + 1))
+        mask = np.asfortranarray(mask[box])
+        return cls(mask, grid.affine @ to_grid, position_moments(brain, affine))
+
+    @property
+    def centre(self) -> Floats:
+        return self.moments[:3, 3]
+
+    def masked(self, data: Array) -> Image:
+        """A volume or series on the box, with NaN outside the head."""
+        keep = np.where(self.mask, np.float32(1), np.float32(np.nan))
+        return Image((data.T * keep.T).T, self.affine)
+
+    def aligned(self, image: Image, transforms: Floats, threads: int | None) -> Floats:
+        """The frames on the box, each brought back by its transform."""
+        to_source = np.linalg.inv(image.affine) @ transforms @ self.affine
+        return resample(
+            image.data, to_source, self.mask.shape, interpolation="linear", threads=threads
+        )
