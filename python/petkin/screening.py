@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from petkin._types import Floats
+from petkin._types import Array, Floats
 from petkin.frames import Frames
 
 logger = logging.getLogger(__name__)
@@ -31,8 +31,11 @@ def high_count_curve(curves: Floats) -> Floats:
     return np.where(count > 0, total / np.maximum(count, 1), np.nan)
 
 
-def warn_of_steps(frames: Frames, curve: Floats) -> None:
-    """Warn where a high-count curve jumps, as after a wrong scale factor or decay reference."""
+def warn_of_steps(frames: Frames, curve: Floats, numbers: Array | None = None) -> None:
+    """Warn where a high-count curve jumps, as after a wrong scale factor or decay reference.
+
+    `numbers` are those of the frames in their file, if some were left out.
+    """
     late = np.flatnonzero((frames.start >= SETTLED) & np.isfinite(curve))
     if len(late) < 6 or curve[late].max() <= 0:
         return
@@ -48,6 +51,6 @@ def warn_of_steps(frames: Frames, curve: Floats) -> None:
             "the activity of the whole scan changes by a factor of %.2g at frame %d (%g s). "
             "Check that frame's scaling, order and decay correction, or leave frames out",
             np.exp(change[step]),
-            frame,
+            frame if numbers is None else numbers[frame],
             frames.start[frame],
         )

@@ -13,6 +13,7 @@ from petkin.errors import InputError
 CONTINUOUS_SPACING = 5.0  # seconds between samples, at most
 LONGEST_PAUSE = 30.0  # seconds; after that, an autosampler was not measuring
 SETTLING_TIME = 45.0  # seconds after the peak in which a small timing error spoils a comparison
+MAX_BUILD_UP = 1.25  # by which the gain may be extrapolated back to the first pass
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def merge(recorded: Sequence[tuple[Curve, float]], dispersion: float | None = No
 
     manual = Curve.pooled(others)
     calibration = level_ratio(manual, corrected)
-    gain = _trend(calibration)
+    gain = _gain(calibration, corrected)
     if gain:
         corrected = Curve(corrected.time, corrected.values * gain(corrected.time))
     else:
@@ -69,12 +70,9 @@ def is_running(curve: Curve, time: Floats) -> Booleans:
 
 def level_ratio(samples: Curve, continuous: Curve) -> Curve:
     """Samples over a continuous curve, wherever that ran and had settled after its first pass."""
-    first_pass = continuous[continuous.time <= continuous.time[0] + 240].peak_time
-    samples = samples[
-        is_running(continuous, samples.time) & (samples.time > first_pass + SETTLING_TIME)
-    ]
-    reach = 1.0 + 0.05 * (samples.time - first_pass)
-    level = continuous.mean(samples.time - reach, samples.time + reach)
+    settled = samples.time > _first_pass(continuous) + SETTLING_TIME
+    samples = samples[is_running(continuous, samples.time) & settled]
+    level = _level(continuous, samples.time)
     usable = (level > 0) & (samples.values > 0)
     return Curve(samples.time[usable], samples.values[usable] / level[usable])
 
@@ -94,13 +92,31 @@ def _spacing(curve: Curve) -> float:
     return float(np.median(np.diff(curve.time))) if len(curve) >= 10 else np.inf
 
 
-def _trend(factors: Curve) -> Curve:
-    """A line that ignores outliers. Factors drift when the tracer sticks to the tubing."""
+def _first_pass(continuous: Curve) -> float:
+    return continuous[continuous.time <= continuous.time[0] + 240].peak_time
+
+
+def _level(continuous: Curve, time: Floats) -> Floats:
+    """The curve without its noise, at times after the first pass."""
+    reach = 1.0 + 0.05 * (time - _first_pass(continuous))
+    return continuous.mean(time - reach, time + reach)
+
+
+def _gain(factors: Curve, continuous: Curve) -> Curve:
+    """A line through the calibration factors that ignores outliers.
+
+    Tracer that sticks to the tubing, like tissue that spills into an image-derived curve, builds up
+    with the curve's area. The factors then fall along a line in area over level, and it is that
+    line's intercept which holds at the first pass, when nothing has built up.
+    """
     if not factors:
         return factors
+    exposure = continuous.area(factors.time) / _level(continuous, factors.time)
     slope, half = 0.0, len(factors) // 2
-    if len(factors) >= 4:
-        early, late = factors[:half], factors[-half:]
-        slope = float(np.median((late.values - early.values) / (late.time - early.time)))
-    line = np.median(factors.values - slope * factors.time) + slope * factors.time
-    return Curve(factors.time, np.clip(line, factors.values.min(), factors.values.max()))
+    if len(factors) >= 4 and (exposure[-half:] > exposure[:half]).all():
+        rise = factors.values[-half:] - factors.values[:half]
+        slope = float(np.median(rise / (exposure[-half:] - exposure[:half])))
+    intercept = np.median(factors.values - slope * exposure)
+    line = np.clip(intercept + slope * exposure, factors.values.min(), factors.values.max())
+    at_first_pass = np.clip(intercept, line[0] / MAX_BUILD_UP, line[0] * MAX_BUILD_UP)
+    return Curve(np.r_[_first_pass(continuous), factors.time], np.r_[at_first_pass, line])

@@ -20,6 +20,7 @@ PARENT_MODELS = ("auto", *_FALLS, "interpolation")
 
 EARLY = 60.0  # seconds, within which a measurement says where the curve starts
 RISE = 0.03  # more than measurement noise explains
+PRECISION = 0.05  # of a measured fraction, relative to its value
 
 
 @dataclass(frozen=True)
@@ -137,5 +138,6 @@ def _misses_shape(fraction: ParentFraction) -> bool:
         return True
     # A low tail counts for little among the residuals, but for much in VT.
     error = fraction(samples.time) / np.maximum(samples.values, 1e-3) - 1
-    side = np.sign(error) * (np.abs(error) > 0.1) * (samples.values > 0.01)
-    return bool(np.abs(np.convolve(side, np.ones(3))).max() == 3)
+    side = np.sign(error) * (np.abs(error) > PRECISION) * (samples.values > 0.01)
+    run = 2 + len(samples) // 10  # Chance makes longer runs among more samples.
+    return bool(np.abs(np.convolve(side, np.ones(run))).max() == run)

@@ -1,0 +1,193 @@
+"""Fit kinetic models to a table of regional curves, or to every voxel of a dynamic image."""
+
+import argparse
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from petkin import io
+from petkin._native import progress_between
+from petkin._types import Array, Floats
+from petkin.cli import common, fit_options, inputs
+from petkin.cli.blood import blood_options
+from petkin.cli.fit_data import Data, Regions, Voxels, read_regions, read_voxels
+from petkin.cli.fit_sources import Sources, build_models, read_sources
+from petkin.fitting import Fit, FitOptions, Status, compare_models, fit, fit_slabs
+from petkin.io import results
+from petkin.models import Model
+from petkin.notices import collected_warnings
+from petkin.preview import Preview
+from petkin.recipe import REGIONAL_STARTS, share_out
+from petkin.screening import warn_of_steps
+
+logger = logging.getLogger(__name__)
+
+_METHOD = ("method", "starts", "iterations", "burn_in", "seed")
+_RECORDED = (*_METHOD, "noise", "end", "skip_frames", "independent", "reference_labels")
+
+configure = fit_options.add_fit_options
+
+
+def run(args: argparse.Namespace) -> None:
+    print(*Analysis(args).run(), sep="\n")
+
+
+class Analysis:
+    """One run: read and check everything, then fit and write."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args = args
+        #: For each model, once an image is fitted for a report.
+        self.previews: list[Preview] = []
+
+    def run(self) -> list[Path]:
+        """Returns the main outputs, the report last."""
+        args = self.args
+        fit_options.find_input(args)
+        recipes, is_image = fit_options.recipes(args), io.is_image(args.input)
+        with collected_warnings() as self.warnings:
+            fit_options.check_options(args, recipes, is_image)
+            data = read_voxels(args) if is_image else read_regions(args)
+            warn_of_steps(data.frames, data.high_count, np.flatnonzero(data.kept))
+            self.stem = io.stem(args.input)
+            self.sources: Sources = read_sources(args, recipes, data)
+            with io.naming(args.input):
+                models = build_models(args, recipes, data, self.sources)
+            maps = [Path(each) for _, *pair in args.prior_image for each in pair]
+            files = [args.input, *self.sources.files, args.mask, args.weights, args.delay_map]
+            settings = {name: getattr(args, name) for name in _RECORDED}
+            settings["blood"] = blood_options(args) if self.sources.steps else None
+            with inputs.outputs(args, files + [m for m in maps if m.exists()], settings) as out:
+                if isinstance(data, Voxels):
+                    return self._fit_voxels(out, models, data)
+                return self._fit_regions(out, models, data)
+
+    def _fit_regions(self, out: io.Outputs, models: Sequence[Model], data: Regions) -> list[Path]:
+        options = self._options(data)
+        options.setdefault("starts", REGIONAL_STARTS)
+        fits = []
+        with common.progress_bar("Fitting") as bar, io.naming(data.path):
+            for index, model in enumerate(models):
+                progress = progress_between(bar, index / len(models), (index + 1) / len(models))
+                fits.append(fit(model, data.curves, progress=progress, **options))
+        for each in fits:
+            _summarise(each.model, np.bincount(each.status), "regions")
+        chances, written = _probabilities(fits), []
+        for each in fits:
+            fields = self._fields(each.model, data)
+            chance = chances.get(each.model.name)
+            written.append(results.write_table(out, self.stem, each, data.names, chance, **fields))
+            if each.samples is not None:
+                results.write_samples(out, self.stem, each, data.names, **fields)
+        if self.args.report:
+            from petkin.report.fit import regions_page
+
+            page = regions_page(
+                self.stem, fits, data.names, data.curves, **self._context(data), chances=chances
+            )
+            written.append(out.text(self._report_name(models), page))
+        return written
+
+    def _fit_voxels(self, out: io.Outputs, models: Sequence[Model], data: Voxels) -> list[Path]:
+        args, scan, options = self.args, data.scan, self._options(data)
+        given = {name: tuple(_map(each, data) for each in pair) for name, *pair in args.prior_image}
+        delay_map = None if args.delay_map is None else _map(str(args.delay_map), data)
+        self.previews = [Preview(scan, delay_map, options) for _ in models] if args.report else []
+        counts, done = np.zeros((len(models), len(Status)), int), np.zeros(len(models))
+        with common.progress_bar("Fitting") as bar, io.naming(data.path):
+
+            def start(index: int, priors: dict[str, Any]) -> Any:
+                def progress(fraction: float) -> None:
+                    done[index] = fraction
+                    bar and bar(done.mean())
+
+                return fit_slabs(
+                    models[index],
+                    scan,
+                    data.mask,
+                    independent=args.independent,
+                    prior_images=priors or None,
+                    delay_map=delay_map if models[index].needs_blood else None,
+                    progress=bar and progress,
+                    **options,
+                )
+
+            runs = [start(*each) for each in enumerate(share_out(given, models))]
+            for parts in zip(*runs, strict=True):
+                slab, fits = parts[0][0], [part for _, part in parts]
+                chances = _probabilities(fits)
+                for index, part in enumerate(fits):
+                    chance, fields = chances.get(part.model.name), self._fields(part.model, data)
+                    results.write_maps(
+                        out, self.stem, part, scan, slab, chance, intervals=args.intervals, **fields
+                    )
+                    counts[index] += np.bincount(part.estimates.status, minlength=len(Status))
+                    if self.previews:
+                        self.previews[index].add(slab, part, chance)
+        for model, count in zip(models, counts, strict=True):
+            _summarise(model, count, "voxels")
+        written = [out.folder / f"{self.stem}_model-{m.name}_meas-*_mimap.nii.gz" for m in models]
+        if args.report:
+            from petkin.report.maps import maps_page
+
+            page = maps_page(self.stem, self.previews, data.high_count, **self._context(data))
+            written.append(out.text(self._report_name(models), page))
+        return written
+
+    def _options(self, data: Data) -> FitOptions:
+        given = {name: getattr(self.args, name) for name in (*_METHOD, "keep_samples", "threads")}
+        missing = self.args.nan_is_missing or data.acquisition.nan_is_missing
+        given |= {"weights": data.weights, "nan_is_missing": missing}
+        return cast(FitOptions, {name: value for name, value in given.items() if value is not None})
+
+    def _fields(self, model: Model, data: Data) -> dict[str, Any]:
+        weights = {} if data.weights is None else {"Weights": data.weights}
+        return self.sources.fields[model.needs_blood] | weights | {"Warnings": self.warnings}
+
+    def _context(self, data: Data) -> dict[str, Any]:
+        """What both kinds of report say about the run."""
+        args, frames = self.args, data.frames
+        noise = "counting statistics" if data.weights is None else args.noise or "given weights"
+        facts = {
+            "Data": data.path,
+            "Frames": f"{len(frames)}, from {frames.start[0]:g} s to {frames.end[-1]:g} s",
+            "Input files": ", ".join(map(str, self.sources.files)),
+            "Reference region": self.sources.fields.get(False, {}).get("ReferenceRegion"),
+            "Noise": noise,
+            "Mask": isinstance(data, Voxels) and (args.mask or "automatic"),
+            "Command": " ".join(args.command_line),
+        }
+        return {
+            "units": data.acquisition.units,
+            "weights": data.weights,
+            "steps": self.sources.steps,
+            "facts": {name: value for name, value in facts.items() if value},
+            "warnings": self.warnings,
+        }
+
+    def _report_name(self, models: Sequence[Model]) -> str:
+        return f"{self.stem}_model-{'+'.join(model.name for model in models)}_report.html"
+
+
+def _probabilities(fits: Sequence[Fit]) -> dict[str, Floats]:
+    bayesian = [each for each in fits if each.estimates.free_energy is not None]
+    return compare_models(bayesian) if len(bayesian) > 1 else {}
+
+
+def _map(source: str, data: Voxels) -> Array:
+    """A number, or a map on the scan's grid."""
+    try:
+        return np.asarray(float(source))
+    except ValueError:
+        return io.load_map(source, data.scan)
+
+
+def _summarise(model: Model, counts: Array, kind: str) -> None:
+    unsound = [f"{n:,} {Status(code).label}" for code, n in enumerate(counts) if code and n]
+    if unsound:
+        logger.warning(
+            "%s, of %s %s: %s", model.name, f"{counts.sum():,}", kind, ", ".join(unsound)
+        )

@@ -1,0 +1,167 @@
+"""The inputs of the models of `petkin fit`: blood, an image-derived curve or a reference region."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from petkin import io
+from petkin._types import Floats
+from petkin.arterial import InputFunction
+from petkin.cli import inputs
+from petkin.cli.blood import blood_options
+from petkin.cli.fit_data import Data, Regions, Voxels, is_file
+from petkin.errors import InputError
+from petkin.io.blood import check_same_scan
+from petkin.io.sidecars import read_pet_sidecar
+from petkin.io.tables import listed
+from petkin.io.units import becquerels_per_ml
+from petkin.models import Model
+from petkin.recipe import Recipe, scan_delay, share_out
+
+MAX_CONTRAST = 30.0  # between a reference region and the tissue at large
+
+
+@dataclass
+class Sources:
+    steps: InputFunction | None = None
+    delay: float | None = None
+    reference: Floats | None = None
+    files: list[Path] = field(default_factory=list)
+    #: For the sidecars of the models that need blood (True) and of the others (False).
+    fields: dict[bool, dict[str, Any]] = field(default_factory=dict)
+
+
+def read_sources(args: argparse.Namespace, recipes: Sequence[Recipe], data: Data) -> Sources:
+    sources = Sources()
+    needing = {recipe.needs_blood: recipe.model for recipe in recipes}
+    if True in needing:
+        _add_blood(sources, args, data, needing[True])
+    if False in needing:
+        _add_reference(sources, args, data, needing[False])
+    return sources
+
+
+def build_models(
+    args: argparse.Namespace, recipes: Sequence[Recipe], data: Data, sources: Sources
+) -> list[Model]:
+    """The models, each with those of the fixed values and priors that concern it."""
+
+    def build(recipe: Recipe) -> Model:
+        source = sources.steps.blood if recipe.needs_blood and sources.steps else sources.reference
+        assert source is not None
+        return replace(recipe, delay=sources.delay).build(data.frames, source)
+
+    plain = list(map(build, recipes))
+    fixed, priors = (share_out(dict(given), plain) for given in (args.fix, args.prior))
+    return [
+        build(replace(recipe, fixed=held, priors=known)) if held or known else model
+        for recipe, model, held, known in zip(recipes, plain, fixed, priors, strict=True)
+    ]
+
+
+def _add_blood(sources: Sources, args: argparse.Namespace, data: Data, model: str) -> None:
+    files = args.blood or ([] if args.idif else io.find_blood(data.path))
+    if not files and not args.idif:
+        raise InputError(f"{data.path}: {model} needs blood; give --blood FILE or --idif SOURCE")
+    check_same_scan(data.path, files)
+    sources.files += files
+    derived = _curve(sources, args, [args.idif], data) if args.idif else None
+    sources.steps = io.load_blood(
+        files, data.acquisition, data.high_count, image_derived=derived, **blood_options(args)
+    )
+    estimated = args.delay is None and args.delay_map is None
+    sources.delay = args.delay
+    if estimated:
+        with io.naming(", ".join(map(str, [data.path, *files]))):
+            blood = sources.steps.blood
+            try:
+                sources.delay = scan_delay(data.frames, blood, data.high_count, data.weights)
+            except InputError as error:
+                raise InputError(f"{error} with --delay") from error
+    sources.fields[True] = {
+        "BloodType": "image-derived" if args.idif else "arterial",
+        "BloodProcessing": sources.steps.describe(),
+        "DelayEstimated": estimated,
+    }
+
+
+def _add_reference(sources: Sources, args: argparse.Namespace, data: Data, model: str) -> None:
+    if not args.reference:
+        kind = "COLUMN" if isinstance(data, Regions) else "MASK"
+        raise InputError(f"{data.path}: {model} needs a reference region; give --reference {kind}")
+    name = " and ".join(args.reference)
+    sources.reference = _curve(sources, args, args.reference, data, args.reference_labels)
+    counted = np.isfinite(data.high_count) * data.frames.duration
+    tissue, reference = np.nan_to_num(data.high_count) @ counted, sources.reference @ counted
+    if tissue > 0 and not 1 / MAX_CONTRAST < reference / tissue < MAX_CONTRAST:
+        raise InputError(
+            f"{data.path}: the reference {name} has {reference / tissue:.2g} times the activity of "
+            "the other tissue, so it is not tissue or it is in another unit"
+        )
+    sources.fields[False] = {"ReferenceRegion": name}
+
+
+def _curve(
+    sources: Sources,
+    args: argparse.Namespace,
+    names: Sequence[str],
+    data: Data,
+    labels: Sequence[int] | None = None,
+) -> Floats:
+    """The mean of columns, of tables of one curve, or of what lies in masks."""
+    table = data.table if isinstance(data, Regions) else None
+    curves = []
+    for name in names:
+        if table is not None and not is_file(name, table):
+            curves.append(table[name][data.kept])
+        else:
+            sources.files.append(Path(name))
+            with io.naming(name):
+                if io.is_image(name):
+                    curves.append(_from_mask(Path(name), data, labels))
+                else:
+                    curves.append(_from_table(Path(name), data, inputs.overrides(args)))
+        if not np.isfinite(curves[-1]).all():
+            frame = np.flatnonzero(data.kept)[np.argmin(np.isfinite(curves[-1]))]
+            raise InputError(
+                f"{data.path}: {name} has no value in frame {frame}; "
+                f"leave that out with --skip-frames {frame}"
+            )
+    return np.mean(curves, axis=0)
+
+
+def _from_mask(path: Path, data: Data, labels: Sequence[int] | None) -> Floats:
+    if not isinstance(data, Voxels):
+        raise InputError("a mask needs an image to take its curve from; name a column instead")
+    from petkin.regions import mean_curve
+
+    values = np.unique(io.load_volume(path).data)
+    values = values[np.isfinite(values) & (values != 0)]
+    if labels is None:
+        if len(values) > 1 and (values % 1 == 0).all():
+            raise InputError(
+                f"it has {len(values)} labels, not one region; give a mask, "
+                "or choose a reference region's with --reference-labels"
+            )
+        return mean_curve(data.scan, io.load_mask(path, data.scan))
+    mask = np.isin(io.load_labels(path, data.scan).data, labels)
+    if not mask.any() or not np.isin(labels, values).all():
+        raise InputError(f"not all of the labels {listed(list(map(str, labels)))} are in the scan")
+    return mean_curve(data.scan, mask)
+
+
+def _from_table(path: Path, data: Data, overrides: io.Overrides) -> Floats:
+    """Without a sidecar of its own, a table follows the options that describe the data."""
+    table = io.read_tacs(path, **({} if read_pet_sidecar(path) else overrides))
+    if len(table.names) > 1:
+        raise InputError(f"it must hold one curve, but it has {listed(table.names)}")
+    if len(table.frames) != len(data.kept) or not np.allclose(
+        table.frames.mid[data.kept], data.frames.mid, rtol=0, atol=1
+    ):
+        raise InputError(f"its frames are not those of {data.path}")
+    own, wanted = becquerels_per_ml(table.units), becquerels_per_ml(data.acquisition.units)
+    return table.values[0, data.kept] * (own / wanted if own and wanted else 1)

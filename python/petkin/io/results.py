@@ -1,0 +1,145 @@
+"""A `Fit` as the tables and maps of the BIDS PET derivatives, each with its JSON."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from petkin._types import Array, Floats
+from petkin.fitting import Fit, Status
+from petkin.io.outputs import Outputs
+from petkin.models import Model
+from petkin.slabs import ScanSource
+
+LEVEL = 0.95
+
+_STATUS = {
+    "Description": "What became of the fit. Only 0 and 4 come with numbers",
+    "Levels": {status.value: status.label for status in Status},
+}
+_STATISTICS = {
+    "": "Estimate of {}",
+    "sd": "Standard deviation of {}, in its own unit",
+    "low": f"Lower end of the {LEVEL:.0%} interval of {{}}",
+    "high": f"Upper end of the {LEVEL:.0%} interval of {{}}",
+}
+_OTHERS = {
+    "free_energy": "Lower bound on the log evidence",
+    "probability": "Of this model among the Bayesian models of the run",
+    "acceptance": "Share of Metropolis-Hastings steps that were accepted",
+    "effective_size": "Lowest effective sample size of any quantity",
+    "r_hat": "Highest split R-hat of any quantity",
+}
+
+
+def describe_model(model: Model) -> dict[str, Any]:
+    """The sidecar fields of a fitted model, with what it took from the data."""
+    priors = getattr(model, "priors", {})
+    fields = {
+        "ModelName": model.name,
+        "FixedParameters": dict(model.fixed),
+        "Priors": {
+            name: {"Median": median, "SD": sd}
+            for name, (median, sd) in priors.items()
+            if name not in model.fixed
+        },
+        "Delay": getattr(model, "delay", None),
+        "TStar": getattr(model, "t_star", None),
+        "K2Prime": getattr(model, "k2prime", None),
+    }
+    return {name: value for name, value in fields.items() if value not in (None, {})}
+
+
+def write_table(
+    out: Outputs,
+    stem: str,
+    fit: Fit,
+    names: Sequence[str],
+    probability: Floats | None = None,
+    **fields: Any,
+) -> Path:
+    """``STEM_model-M_kinpar.tsv``, with a row for each region. `fields` go into its JSON."""
+    columns: dict[str, Any] = {"name": names, "status": fit.status}
+    legend: dict[str, Any] = {"status": _STATUS}
+    for name in fit.model.quantities:
+        statistics = fit.estimate[name], fit.sd[name], *fit.interval(name, LEVEL)
+        for statistic, values in zip(_STATISTICS, statistics, strict=True):
+            column = f"{name}_{statistic}" if statistic else name
+            columns[column], legend[column] = values, _legend(fit.model, name, statistic)
+    others = {"free_energy": fit.free_energy, **_others(fit, probability)}
+    for name, other in others.items():
+        if other is not None:
+            columns[name], legend[name] = other, {"Description": _OTHERS[name]}
+    fields = describe_model(fit.model) | fields | legend
+    return out.table(f"{stem}_model-{fit.model.name}_kinpar.tsv", columns, **fields)
+
+
+def write_samples(out: Outputs, stem: str, fit: Fit, names: Sequence[str], **fields: Any) -> Path:
+    """The draws of Metropolis-Hastings, a row for each draw of each region."""
+    samples = fit.samples or {}
+    draws = samples[fit.model.quantities[0]].shape[-1]
+    columns = {"name": np.repeat(names, draws), "draw": np.tile(np.arange(draws), len(names))}
+    columns |= {name: values.ravel() for name, values in samples.items()}
+    legend = {name: {"Units": fit.model.units[name]} for name in samples}
+    fields = describe_model(fit.model) | fields | legend
+    return out.table(f"{stem}_model-{fit.model.name}_samples.tsv", columns, **fields)
+
+
+def write_maps(
+    out: Outputs,
+    stem: str,
+    fit: Fit,
+    scan: ScanSource,
+    slab: slice | None = None,
+    probability: Floats | None = None,
+    *,
+    intervals: bool = False,
+    **fields: Any,
+) -> None:
+    """``STEM_model-M_meas-P[_stat-sd]_mimap.nii.gz`` for each quantity, and the status map.
+
+    Call it once with the result of `fit_image`, or with each slab of `fit_slabs` in turn.
+    """
+    model = fit.model
+    fields = describe_model(model) | fields
+    slices = slab or slice(0, scan.data.shape[2])
+
+    def write(measure: str, values: Array, legend: dict[str, Any]) -> None:
+        name = f"{stem}_model-{model.name}_meas-{measure}_mimap.nii.gz"
+        out.slab(name, values, slices, scan, **legend, **fields)
+
+    for row, name in enumerate(model.quantities):
+        if name in model.fixed:
+            continue
+        # Not through `fit.estimate`, which would keep every map in memory.
+        statistics = [
+            fit.layout.scatter(r[row]) for r in (fit.estimates.estimate, fit.estimates.sd)
+        ]
+        statistics += fit.interval(name, LEVEL) if intervals else []
+        for statistic, values in zip(_STATISTICS, statistics, strict=False):
+            measure = _label(name) + (f"_stat-{statistic}" if statistic else "")
+            write(measure, values, _legend(model, name, statistic))
+    write("status", fit.status, _STATUS)
+    for name, values in _others(fit, probability).items():
+        write(_label(name), values.astype(np.float32), {"Description": _OTHERS[name]})
+
+
+def _legend(model: Model, name: str, statistic: str) -> dict[str, str]:
+    units = model.units.get(name) or "unitless"
+    return {"Description": _STATISTICS[statistic].format(name), "Units": units}
+
+
+def _others(fit: Fit, probability: Floats | None) -> dict[str, Floats]:
+    others = {} if probability is None else {"probability": probability}
+    if found := fit.diagnostics:
+        others["acceptance"] = found["acceptance"]
+        for name, worst in (("effective_size", np.fmin), ("r_hat", np.fmax)):
+            free = [each for key, each in found[name].items() if key not in fit.model.fixed]
+            others[name] = worst.reduce(free)
+    return others
+
+
+def _label(name: str) -> str:
+    """BIDS labels have letters and digits only."""
+    return name.replace("_", "")

@@ -1,0 +1,152 @@
+"""The report of a regional fit, and the parts that it shares with that of an image."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.arterial import InputFunction
+from petkin.errors import InputError
+from petkin.fitting import Fit, Status
+from petkin.models import Model
+from petkin.recipe import main_outcome
+from petkin.report.blood import add_blood
+from petkin.report.page import Page, shown
+from petkin.report.panels import Panel, Series
+from petkin.report.style import BLUE, GREY, INK, RED
+
+MAX_ROWS = 1000
+MAX_PANELS = 200
+
+
+def regions_page(
+    name: str,
+    fits: Sequence[Fit],
+    regions: Sequence[str],
+    curves: Floats,
+    *,
+    units: str | None = None,
+    weights: Floats | None = None,
+    steps: InputFunction | None = None,
+    chances: Mapping[str, Floats] | None = None,
+    facts: Mapping[str, object] | None = None,
+    warnings: Sequence[str] = (),
+) -> str:
+    """The HTML for the fits of one or more models to (regions, frames) `curves`."""
+    page = start_page("Regional fit", name, warnings)
+    if chances:
+        _add_comparison(page, regions, chances)
+    for fit in fits:
+        page.section(fit.model.name)
+        outcome = main_outcome(fit.model)
+        sound = fit.estimate[outcome][fit.status == Status.SOUND]
+        page.highlights(
+            {
+                f"median {outcome}": np.median(sound) if len(sound) else None,
+                "sound fits": f"{len(sound)} of {len(regions)}",
+                **settled(fit.model),
+            }
+        )
+        _add_estimates(page, fit[:MAX_ROWS], regions[:MAX_ROWS])
+        plots = fit_panels(fit[:MAX_PANELS], regions[:MAX_PANELS], curves[:MAX_PANELS], weights)
+        page.panels(plots, axes_caption(units))
+        if len(regions) > MAX_PANELS:
+            page.text(f"These are the first {MAX_PANELS} regions; the kinpar table has them all.")
+    return finish_page(page, steps, facts)
+
+
+def start_page(title: str, name: str, warnings: Sequence[str]) -> Page:
+    page = Page(title, name)
+    for warning in warnings:
+        page.warning(warning)
+    return page
+
+
+def finish_page(page: Page, steps: InputFunction | None, facts: Mapping[str, object] | None) -> str:
+    if steps is not None:
+        add_blood(page, steps)
+    if facts:
+        page.section("Inputs")
+        page.facts(facts)
+    return page.render()
+
+
+def settled(model: Model) -> dict[str, object]:
+    """What holds for all of a model's curves, whether it was given or taken from the data."""
+    labels = {"delay": "delay, s", "t_star": "t*, s", "k2prime": "k2', 1/min"}
+    found = {label: getattr(model, name, None) for name, label in labels.items()}
+    fixed = {f"{name}, fixed": value for name, value in model.fixed.items() if name not in labels}
+    found[labels["k2prime"]] = model.fixed.get("k2prime", found[labels["k2prime"]])
+    return {label: value for label, value in found.items() if value is not None} | fixed
+
+
+def free_quantities(model: Model) -> list[str]:
+    """The main outcome first."""
+    names = dict.fromkeys([main_outcome(model), *model.quantities])
+    return [name for name in names if name not in model.fixed]
+
+
+def with_unit(model: Model, name: str) -> str:
+    unit = model.units.get(name)
+    return f"{name}, {unit}" if unit and unit not in ("1", "unitless") else name
+
+
+def axes_caption(units: str | None) -> str:
+    return f"{units or 'Activity'} against minutes; the strip below shows the residuals."
+
+
+def fit_panels(
+    fit: Fit, titles: Sequence[str], curves: Floats, weights: Floats | None
+) -> list[Panel]:
+    """A plot for each of (curves, frames): the data, the fit, its band and the residuals."""
+    fitted = fitted_curves(fit)
+    band = None if fit.estimates.normal is None else np.stack(fit.band(), axis=1)
+    ignored = np.zeros(curves.shape[1], bool) if weights is None else weights == 0
+    panels = []
+    for index, (title, curve) in enumerate(zip(titles, curves, strict=True)):
+        used = np.where(ignored, np.nan, curve)
+        series = [] if band is None else [Series(band[index], "band", BLUE, "95% credible band")]
+        series += [Series(fitted[index], "line", BLUE, "fit"), Series(used, "points", INK, "data")]
+        if ignored.any():
+            series.append(Series(np.where(ignored, curve, np.nan), "points", GREY, "weight 0"))
+        series.append(Series(used - fitted[index], "residuals", RED))
+        panels.append(Panel(title, fit.model.frames.mid / 60, series, outcome_note(fit, index)))
+    return panels
+
+
+def fitted_curves(fit: Fit) -> Floats:
+    try:
+        return fit.curves()
+    except InputError:  # A model need not predict curves.
+        return np.full((*fit.shape, len(fit.model.frames)), np.nan)
+
+
+def outcome_note(fit: Fit, index: int) -> str:
+    name, status = main_outcome(fit.model), Status(fit.status[index])
+    value, sd = fit.estimate[name][index], fit.sd[name][index]
+    words = [f"{name} {shown(value)} ± {shown(sd)}"] if np.isfinite(value) else []
+    return ", ".join(words + ([status.label] if status else []))
+
+
+def _add_estimates(page: Page, fit: Fit, regions: Sequence[str]) -> None:
+    columns: dict[str, Sequence[object]] = {"Region": regions}
+    for name in free_quantities(fit.model):
+        columns[name] = list(zip(fit.estimate[name], *fit.interval(name), strict=True))
+    if fit.diagnostics:
+        columns["R-hat"] = list(fit.diagnostics["r_hat"][main_outcome(fit.model)])
+    columns["Status"] = [Status(code).label for code in fit.status]
+    units = "; ".join(
+        label.replace(", ", " in ")
+        for name in free_quantities(fit.model)
+        if (label := with_unit(fit.model, name)) != name
+    )
+    page.table(columns, f"Estimates with their 95% intervals. {units}")
+
+
+def _add_comparison(page: Page, regions: Sequence[str], chances: Mapping[str, Floats]) -> None:
+    page.section("Model comparison", "The probability of each model, from its free energy.")
+    page.highlights(
+        {f"regions favour {name}": int((chance > 0.5).sum()) for name, chance in chances.items()}
+    )
+    rounded = {name: chance[:MAX_ROWS].round(3) for name, chance in chances.items()}
+    page.table({"Region": regions[:MAX_ROWS], **rounded})

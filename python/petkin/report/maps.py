@@ -1,0 +1,92 @@
+"""The report of an image's fit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.arterial import InputFunction
+from petkin.fitting import Status
+from petkin.preview import Preview
+from petkin.recipe import main_outcome
+from petkin.report import fit as regional
+from petkin.report.page import Page
+from petkin.report.panels import Panel, Series
+from petkin.report.style import ORANGE
+
+
+def maps_page(
+    name: str,
+    previews: Sequence[Preview],
+    mean_curve: Floats,
+    *,
+    units: str | None = None,
+    weights: Floats | None = None,
+    steps: InputFunction | None = None,
+    facts: Mapping[str, object] | None = None,
+    warnings: Sequence[str] = (),
+) -> str:
+    """The HTML for one or more models' maps. `mean_curve` is that of the fitted voxels."""
+    page = regional.start_page("Parametric maps", name, warnings)
+    if compared := [preview for preview in previews if "probability" in preview]:
+        page.section("Model comparison", "The probability of each model, from its free energy.")
+        for each in compared:
+            chance = each["probability"] + 1e-6  # Slices are cropped to what is not zero.
+            page.slices(each.model.name, chance, each.affine, colour_map="viridis", limits=(0, 1))
+    for preview in previews:
+        _add_model(page, preview, _panels(preview, mean_curve, weights), units)
+    return regional.finish_page(page, steps, facts)
+
+
+def _add_model(page: Page, preview: Preview, panels: list[Panel], units: str | None) -> None:
+    model, affine, counts = preview.model, preview.affine, preview.counts
+    outcome = main_outcome(model)
+    page.section(model.name)
+    page.highlights(
+        {
+            "voxels fitted": counts.sum(),
+            "sound fits": f"{counts[Status.SOUND] / max(counts.sum(), 1):.1%}",
+            **regional.settled(model),
+        }
+    )
+    names = regional.free_quantities(model)
+    if outcome in names:
+        page.slices(regional.with_unit(model, outcome), preview[outcome], affine)
+        page.slices(f"SD of {outcome}", preview["sd"], affine, colour_map="viridis")
+    page.panels(panels, regional.axes_caption(units))
+    for name in names:
+        if name != outcome:
+            page.slices(regional.with_unit(model, name), preview[name], affine)
+    status = np.where(preview["status"] == Status.OUTSIDE_MASK, np.nan, preview["status"] + 1e-3)
+    labels = [f"{s.label} ({counts[s]:,})" for s in Status if s != Status.OUTSIDE_MASK]
+    page.slices("Status", status, affine, labels=labels)
+    page.table(
+        {
+            "Quantity": [regional.with_unit(model, name) for name in names],
+            "Median": [_spread(preview[name]) for name in names],
+        },
+        "Over the fitted voxels, with the 5th and 95th percentiles.",
+    )
+
+
+def _panels(preview: Preview, mean_curve: Floats, weights: Floats | None) -> list[Panel]:
+    whole = preview.fit_alone(mean_curve)
+    panels = regional.fit_panels(whole, ["Mean of all voxels"], mean_curve[None], weights)
+    for example in preview.examples():
+        title = "Voxel " + ", ".join(map(str, example.position))
+        alone = preview.fit_alone(example.curve, example.position)
+        (panel,) = regional.fit_panels(alone, [title], example.curve[None], weights)
+        panel = replace(panel, note=regional.outcome_note(example.fit, 0))
+        mapped, own = regional.fitted_curves(example.fit)[0], regional.fitted_curves(alone)[0]
+        if not preview.has_delay_map and not np.allclose(mapped, own, 1e-2, equal_nan=True):
+            shared = Series(mapped, "line", ORANGE, "fit in the maps, with shared priors")
+            panel = replace(panel, series=[*panel.series, shared])
+        panels.append(panel)
+    return panels
+
+
+def _spread(volume: Floats) -> tuple[float, ...]:
+    values = volume[np.isfinite(volume)]
+    values = values[:: 1 + len(values) // 100_000]
+    return tuple(np.percentile(values, [50, 5, 95])) if len(values) else (np.nan,) * 3
