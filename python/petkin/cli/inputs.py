@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from petkin import io
+from petkin.io.outputs import nearest_existing
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +36,9 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="whether the data are decay corrected already",
     )
+    group.add_argument(
+        "--keep-frames", metavar="LIST", help="use only these, counted from 0, as in 1-20,22"
+    )
 
 
 def overrides(args: argparse.Namespace) -> io.Overrides:
@@ -44,7 +48,9 @@ def overrides(args: argparse.Namespace) -> io.Overrides:
 
 
 def open_scan(path: Path, args: argparse.Namespace) -> "io.ScanFile":
-    return io.open_scan(path, **overrides(args))
+    # The folder for temporary files is often in memory, or small.
+    scratch = nearest_existing(args.output) if hasattr(args, "output") else None
+    return io.open_scan(path, scratch=scratch, **overrides(args))
 
 
 def read_tacs(path: Path, args: argparse.Namespace) -> "io.Curves":

@@ -7,9 +7,15 @@ from .curves import Curves as Curves
 from .curves import read_tacs as read_tacs
 from .faults import naming as naming
 from .images import ScanFile as ScanFile
+from .images import is_image as is_image
 from .images import load as load
 from .images import load_volume as load_volume
 from .images import open_scan as open_scan
+from .labels import load_labels as load_labels
+from .labels import load_map as load_map
+from .labels import load_mask as load_mask
+from .labels import name_table as name_table
+from .labels import read_label_names as read_label_names
 from .names import entities as entities
 from .names import stem as stem
 from .outputs import Outputs as Outputs

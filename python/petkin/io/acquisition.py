@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -9,12 +10,12 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from petkin._types import Floats
+from petkin._types import Array, Floats
 from petkin.errors import InputError
 from petkin.frames import Frames
 from petkin.io.faults import naming
 from petkin.io.sidecars import read_pet_sidecar
-from petkin.io.timing import read_frames, repaired_durations
+from petkin.io.timing import check_time_unit, chosen_frames, read_frames, repaired_durations
 from petkin.io.units import half_life_of, standard_unit
 
 logger = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ class Overrides(TypedDict, total=False):
     #: Seconds, or an isotope such as "C11".
     half_life: float | str | None
     decay_corrected: bool | None
+    #: The frames to use, counted from 0: indices, or text such as "1-20,22".
+    keep_frames: str | Sequence[int] | None
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,20 @@ class Acquisition:
     injection_start: float
     nan_is_missing: bool
     sidecar: dict[str, Any]
+    #: Which of the frames that the timing lists are in `frames`, as one boolean for each.
+    kept: Array
+
+    def stored_frames(self, count: int, what: str) -> Array:
+        """Where `frames` are in a file of `count` frames. It may lack those that are left out."""
+        if count == len(self.kept):
+            return np.flatnonzero(self.kept)
+        if count == len(self.frames):
+            return np.arange(count)
+        remedy = ", or name those it has with --keep-frames" if count < len(self.kept) else ""
+        raise InputError(
+            f"{what.format(count)}, but its timing has {len(self.kept)}; "
+            f"give the right timing with --frames{remedy}"
+        )
 
     @property
     def blood_gain(self) -> float:
@@ -68,7 +85,11 @@ def interpret(fields: dict[str, Any], overrides: Overrides, source: Path) -> Acq
     half_life = _half_life(fields, overrides, source) or timed.half_life
     injection = overrides.get("injection_start")
     if injection is None:
-        injection = _time(fields, "InjectionStart", source) or 0.0
+        injection = _time(fields, "InjectionStart", source)
+    # With no clock but the scanner's own, blood is timed from the injection.
+    blood_clock = (injection or 0.0) + (_number(fields, "SourceInjectionStart") or 0.0)
+    if injection is None:
+        injection = _number(fields, "HeaderInjectionStart") or 0.0
     frames = Frames(timed.start - injection, timed.duration, half_life)
     if frames.end[-1] <= 0:
         raise InputError(f"the scan ends {-frames.end[-1]:g} s before the injection")
@@ -82,13 +103,15 @@ def interpret(fields: dict[str, Any], overrides: Overrides, source: Path) -> Acq
         _decay(frames.end[-1], half_life)
         gain = frames.decay_factor
 
+    kept = chosen_frames(overrides.get("keep_frames"), len(frames))
     return Acquisition(
-        frames=frames,
+        frames=frames[kept],
         units=standard_unit(overrides.get("units") or _text(fields, "Units")),
-        gain=gain,
-        injection_start=injection + (_number(fields, "SourceInjectionStart") or 0.0),
+        gain=gain[kept],
+        injection_start=blood_clock,
         nan_is_missing=fields.get("NaNIsMissing") is True,
         sidecar=fields,
+        kept=kept,
     )
 
 
@@ -123,6 +146,8 @@ def _frames(fields: dict[str, Any], overrides: Overrides, source: Path) -> Frame
             "give the timing with --frames, as a table or a schedule such as 8x15,4x30"
         )
     frames = Frames(start, repaired_durations(start, duration, source))
+    if fields.get("SoftwareName") != "petkin" and not fields.get("TimeUnitStated"):
+        check_time_unit(frames)
     gaps = frames.start[1:] - frames.end[:-1] > 1 + 0.1 * frames.duration[:-1]
     if len(gaps) > 2 and gaps.mean() > 0.5:
         logger.warning(

@@ -1,9 +1,9 @@
 """Tables of regional curves, as BIDS, PETPrep and PMOD write them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -18,10 +18,9 @@ from petkin.io.timing import DURATION, END, START, table_times
 from petkin.io.units import becquerels_per_ml, plain
 
 _WEIGHTS = ("weights", "weight")
-_NOT_REGIONS = {
-    plain(name)
-    for name in (*START, *END, *DURATION, *_WEIGHTS, "frame", "frame_mid", "mid", "time", "times")
-}
+_MIDDLE = ("frame_mid", "mid", "mid_time", "frame_mid_time", "FrameReferenceTime", "time", "times")
+_ROW_NUMBER = ("frame", "frame_number", "frame_index", "index", "column 1", "Unnamed: 0", "#")
+_NOT_REGIONS = set(map(plain, (*START, *END, *DURATION, *_WEIGHTS, *_MIDDLE, *_ROW_NUMBER)))
 
 
 @dataclass(frozen=True)
@@ -60,30 +59,72 @@ def read_tacs(path: str | PathLike[str], **overrides: Unpack[Overrides]) -> Curv
     """Read a table with a row for each frame and a column for each region."""
     with naming(path):
         table = read_table(path)
+        if not table.has_header:
+            raise InputError("the table has no header; it needs frame_start, frame_end and regions")
+        if table.find("region") and table.find("TAC"):
+            table = _widened(table)
         fields = read_pet_sidecar(path)
         if overrides.get("frames") is None and (table.find(*START) or not fields):
-            fields["FrameTimesStart"], fields["FrameDuration"] = table_times(table)
-        regions = [
-            column
-            for column in table.columns
-            if plain(split_unit(column)[0]) not in _NOT_REGIONS and column != "column 1"
-        ]
+            table, fields = _with_own_timing(table, fields)
+        regions = [each for each in table.columns if is_region(each) and not table.is_text(each)]
         if not regions:
             raise InputError(f"there is no region among {listed(table.columns)}")
         if unit := _unit_in_headings(table):
             fields["Units"] = unit
         acquisition = interpret(fields, overrides, Path(path))
-        if len(table) != len(acquisition.frames):
-            raise InputError(
-                f"the table has {len(table)} rows, but its timing has {len(acquisition.frames)}"
-            )
-        values = np.array([table.numbers(region, missing=True) for region in regions])
+        table = table[acquisition.stored_frames(len(table), "the table has {} rows")]
+        with np.errstate(over="ignore"):
+            values = [table.numbers(region, missing=True) * acquisition.gain for region in regions]
         return Curves(
             names=[_region_name(region) for region in regions],
-            values=values * acquisition.gain,
-            weights=table.numbers(*_WEIGHTS) if table.find(*_WEIGHTS) else None,
+            values=np.array(values),
+            weights=_weights(table),
             acquisition=acquisition,
         )
+
+
+def is_region(heading: str) -> bool:
+    """Whether a column is a curve, rather than timing, weights or the row's number."""
+    name = plain(split_unit(heading)[0])
+    return name not in _NOT_REGIONS if name else heading != "#"
+
+
+def _with_own_timing(table: Table, fields: dict[str, Any]) -> tuple[Table, dict[str, Any]]:
+    """The rows in order of time, and the sidecar with their times in place of its own."""
+    described = fields.get(table.column(*START))
+    unit = str(described["Units"]) if isinstance(described, dict) and "Units" in described else None
+    start, duration = table_times(table, unit)
+    rows = np.argsort(start, kind="stable")
+    rows = rows[(start[rows] != 0) | (duration[rows] != 0)]  # kinfitr adds an empty frame at 0
+    return table[rows], fields | {
+        "FrameTimesStart": start[rows],
+        "FrameDuration": duration[rows],
+        "TimeUnitStated": bool(unit or table.unit(*START)),
+    }
+
+
+def _widened(table: Table) -> Table:
+    """From petfit's layout, which has a row for each region and frame."""
+    regions = np.array(table.text("region"))
+    names = list(dict.fromkeys(regions.tolist()))
+    parts = [table[np.flatnonzero(regions == name)] for name in names]
+    timing = [table.column(*START), table.column(*END, *DURATION)]
+    for name, part in zip(names, parts, strict=True):
+        if any(part.text(column) != parts[0].text(column) for column in timing):
+            raise InputError(f"{name} and {names[0]} have different frames")
+    if len(set(parts[0].text(*START))) < len(parts[0]):
+        raise InputError("the table holds several scans; give one at a time")
+    cells = [*map(parts[0].text, timing), *(part.text("TAC") for part in parts)]
+    return replace(parts[0], columns=[*timing, *names], cells=np.array(cells, object).T)
+
+
+def _weights(table: Table) -> Floats | None:
+    if not table.find(*_WEIGHTS):
+        return None
+    weights = table.numbers(*_WEIGHTS)
+    if (weights < 0).any():
+        raise table.error(f"the weight {weights.min():g} is negative", weights.argmin())
+    return weights
 
 
 def _unit_in_headings(table: Table) -> str | None:

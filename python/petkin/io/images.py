@@ -1,58 +1,110 @@
 """Scans and volumes from any of the image formats that petkin reads."""
 
 import math
+import re
+import threading
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
-from petkin._types import Floats
+from petkin._types import Array, Floats
 from petkin.errors import InputError
 from petkin.frames import MAX_FRAMES
-from petkin.io.acquisition import Overrides, interpret
+from petkin.io.acquisition import Acquisition, Overrides, interpret
 from petkin.io.faults import naming
-from petkin.io.nifti import NiftiFile
 from petkin.io.sidecars import read_pet_sidecar
+from petkin.io.stored import StoredImage
 from petkin.scan import Scan, Volume
+from petkin.slabs import slabs
 
 MAX_VOXELS = 2_000_000_000
 
+_TIMING = ("FrameTimesStart", "FrameDuration", "ImageDecayCorrectionTime", "HeaderInjectionStart")
+
+
+class Voxels:
+    """A scan's values on disk, as float32 decay corrected to the injection: ``voxels[:, :, slab]``.
+
+    A scan that is one slab is read once and kept. Of a larger one, only what is asked for is read.
+    """
+
+    def __init__(self, path: Path, image: StoredImage, acquisition: Acquisition) -> None:
+        self.shape = (*image.shape[:3], len(acquisition.frames))
+        self._path = path
+        self._image = image
+        self._frames = acquisition.stored_frames(image.shape[3], "the image has {} frames")
+        self._gain = acquisition.gain.astype(np.float32)
+        self._whole: Floats | None = None
+        self._lock = threading.Lock()
+
+    def __getitem__(self, index: tuple[slice, slice, slice], /) -> Floats:
+        x, y, z = index
+        with self._lock:
+            if len(slabs(self.shape)) > 1:
+                start, stop, step = z.indices(self.shape[2])
+                if step < 0:
+                    raise IndexError("a scan on disk is read towards higher z")
+                return self._read(slice(start, max(start, stop)))[x, y, ::step]
+            if self._whole is None:
+                self._whole = self._read(slice(0, self.shape[2]))
+            return self._whole[index]
+
+    def take(self) -> Floats:
+        """All the values, in an array that is the caller's own."""
+        with self._lock:
+            whole, self._whole = self._whole, None
+            return self._read(slice(0, self.shape[2])) if whole is None else whole
+
+    def _read(self, slab: slice) -> Floats:
+        with naming(self._path):
+            values = _read(self._image, slab, self._frames, np.float32)
+        if (self._gain != 1).any():
+            with np.errstate(over="ignore", invalid="ignore"):
+                values *= self._gain
+        return values
+
 
 class ScanFile:
-    """A scan whose header and sidecar have been checked, and whose voxels are still on disk."""
+    """A scan whose header and sidecar have been checked, and whose voxels are still on disk.
 
-    def __init__(self, path: Path, overrides: Overrides) -> None:
+    It can stand in for a `Scan` in fits, masks and regional curves, however large it is.
+    """
+
+    def __init__(self, path: Path, scratch: Path | None, overrides: Overrides) -> None:
         self.path = path
-        self._image = _open(path)
-        self.acquisition = interpret(read_pet_sidecar(path), overrides, path)
-        self.shape = self._image.shape
-        self.affine = self._image.affine
+        image = open_image(path, scratch)
+        own, sidecar = image.fields(), read_pet_sidecar(path)
+        if "FrameTimesStart" in sidecar:  # whose clock may not be the header's
+            own = {name: value for name, value in own.items() if name not in _TIMING}
+        self.acquisition = interpret(own | sidecar, overrides, path)
+        self.data = Voxels(path, image, self.acquisition)
+        self.shape = self.data.shape
+        self.affine = image.affine
+        self.oriented = image.oriented
         self.frames = self.acquisition.frames
         self.units = self.acquisition.units
         self.nan_is_missing = self.acquisition.nan_is_missing
-        if self.shape[3] != len(self.frames):
-            raise InputError(
-                f"the image has {self.shape[3]} frames, but its timing has {len(self.frames)}; "
-                "correct the sidecar, or give the timing with --frames"
-            )
 
     def read(self) -> Scan:
-        """The whole scan as float32, decay corrected to the injection."""
-        with naming(self.path):
-            data = _voxels(self._image, np.float32)
-            if (self.acquisition.gain != 1).any():
-                with np.errstate(over="ignore", invalid="ignore"):
-                    data *= self.acquisition.gain.astype(np.float32)
-            return Scan(
-                data, self.affine, self.frames, units=self.units, nan_is_missing=self.nan_is_missing
-            )
+        """The whole scan in memory."""
+        data = self.data.take()
+        return Scan(
+            data, self.affine, self.frames, units=self.units, nan_is_missing=self.nan_is_missing
+        )
 
 
-def open_scan(path: str | PathLike[str], **overrides: Unpack[Overrides]) -> ScanFile:
-    """Check a scan's header and timing without reading its voxels."""
+def open_scan(
+    path: str | PathLike[str], *, scratch: Path | None = None, **overrides: Unpack[Overrides]
+) -> ScanFile:
+    """Check a scan's header and timing without reading its voxels.
+
+    DICOM, and a gzipped scan of several slabs, are unpacked in `scratch`: by default, the system's
+    folder for temporary files.
+    """
     with naming(path):
-        return ScanFile(Path(path), overrides)
+        return ScanFile(Path(path), scratch, overrides)
 
 
 def load(path: str | PathLike[str], **overrides: Unpack[Overrides]) -> Scan:
@@ -60,7 +112,7 @@ def load(path: str | PathLike[str], **overrides: Unpack[Overrides]) -> Scan:
 
     Times are moved to count from the injection, and the data are decay corrected to it. The
     keywords `frames`, `injection_start`, `units`, `half_life` and `decay_corrected` stand in for
-    the sidecar's fields.
+    the sidecar's fields, and `keep_frames` selects frames.
     """
     return open_scan(path, **overrides).read()
 
@@ -68,29 +120,61 @@ def load(path: str | PathLike[str], **overrides: Unpack[Overrides]) -> Scan:
 def load_volume(path: str | PathLike[str]) -> Volume:
     """Read a 3D image, such as an MR or a map, as floats."""
     with naming(path):
-        image = _open(Path(path))
-        if image.shape[3] != 1:
-            raise InputError(f"a single volume is needed, but this has {image.shape[3]}")
-        # Labels above 16 million would merge in float32.
-        exact = np.float32 if np.can_cast(image.dtype, np.float32) else np.float64
-        return Volume(_voxels(image, exact)[..., 0], image.affine)
+        return read_volume(open_image(Path(path)))
 
 
-def _open(path: Path) -> NiftiFile:
-    image = NiftiFile(path)
-    if math.prod(image.shape[:3]) > MAX_VOXELS or image.shape[3] > MAX_FRAMES:
+def is_image(path: str | PathLike[str]) -> bool:
+    """Whether the name is that of an image or a DICOM folder, rather than of a table."""
+    pattern = r"\.((nii|hdr|img|mgh)(\.gz)?|mgz|v|dcm|ima)$"
+    return Path(path).is_dir() or re.search(pattern, str(path), re.IGNORECASE) is not None
+
+
+def open_image(path: Path, scratch: Path | None = None) -> StoredImage:
+    """An image that is within the limits, has a usable affine and is as long as it claims."""
+    image = _by_format(path, scratch)
+    if (
+        min(image.shape) < 1
+        or math.prod(image.shape[:3]) > MAX_VOXELS
+        or image.shape[3] > MAX_FRAMES
+    ):
         raise InputError(
             f"its header describes {'x'.join(map(str, image.shape))} values; "
-            f"petkin takes up to {MAX_VOXELS:,} voxels and {MAX_FRAMES:,} frames"
+            f"petkin takes 1 to {MAX_VOXELS:,} voxels and 1 to {MAX_FRAMES:,} frames"
         )
     image.check_length()
+    Volume(np.empty((0, 0, 0)), image.affine)
     return image
 
 
-def _voxels(image: NiftiFile, dtype: type[np.floating[Any]]) -> Floats:
+def read_volume(image: StoredImage) -> Volume:
+    if image.shape[3] != 1:
+        raise InputError(f"a single volume is needed, but this has {image.shape[3]}")
+    # Labels above 16 million would merge in float32.
+    exact = np.float32 if np.can_cast(image.dtype, np.float32) else np.float64
+    return Volume(_read(image, slice(0, image.shape[2]), np.arange(1), exact)[..., 0], image.affine)
+
+
+def _by_format(path: Path, scratch: Path | None) -> StoredImage:
+    # Each of these imports nibabel, which a command that reads only tables should not wait for.
+    from petkin.io.dicom import DicomSeries
+    from petkin.io.ecat import EcatFile
+    from petkin.io.nifti import MghFile, NiftiFile
+
+    if path.is_dir():
+        return DicomSeries(path, scratch)
+    with path.open("rb") as file:
+        opening = file.read(132)
+    if opening.startswith(b"MATRIX"):
+        return EcatFile(path)
+    if opening[128:] == b"DICM":
+        raise InputError("this is one DICOM file; give the folder that holds its series")
+    return (MghFile if path.suffix.lower() in (".mgz", ".mgh") else NiftiFile)(path, scratch)
+
+
+def _read(image: StoredImage, slab: slice, frames: Array, dtype: type[np.floating[Any]]) -> Floats:
     try:
-        voxels = np.empty(math.prod(image.shape), dtype)
+        values = np.empty((*image.shape[:2], slab.stop - slab.start, len(frames)), dtype, "F")
     except MemoryError as error:
         raise InputError(f"the image does not fit in memory ({error})") from error
-    image.read_into(voxels)
-    return voxels.reshape(image.shape, order="F")
+    image.read_into(values, slab, frames)
+    return values

@@ -1,151 +1,75 @@
-"""NIfTI-1 and NIfTI-2: nibabel for the header, and the voxels streamed through isal."""
+"""The headers of NIfTI and of FreeSurfer's MGH, read by nibabel. Their timing is never used."""
 
 import logging
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip, igzip_threaded
+from nibabel.freesurfer.mghformat import MGHHeader
 
-from petkin._types import Array, Floats
 from petkin.errors import InputError
+from petkin.io.block import BlockImage, opened
 from petkin.io.faults import decoding
 
 logger = logging.getLogger(__name__)
 
-_GZIP_MAGIC = b"\x1f\x8b"
-_PIECE = 1 << 20
+_HEADERS = {
+    b"n+1\0": nib.Nifti1Header,
+    b"n+2\0": nib.Nifti2Header,
+    b"ni1\0": nib.nifti1.Nifti1PairHeader,
+    b"ni2\0": nib.nifti2.Nifti2PairHeader,
+}
 _MILLIMETRES = {1: 1e3, 3: 1e-3}  # by the header's code: metres, microns
 
 
-class NiftiFile:
-    """The header of a file that is long enough for it, and its voxels on request."""
+class NiftiFile(BlockImage):
+    """NIfTI-1 or NIfTI-2, as one file or as a ``.hdr`` and ``.img`` pair."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with path.open("rb") as file:
-            self.compressed = file.read(2) == _GZIP_MAGIC
-        with self._stream() as stream:
+    def __init__(self, path: Path, scratch: Path | None = None) -> None:
+        with opened(_of_pair(path, "img", "hdr")) as stream:
             block = stream.read(nib.Nifti2Header.sizeof_hdr)
         with decoding("the NIfTI header is damaged"), np.errstate(all="ignore"):
             header = _header(block)
             self.shape = _four_axes(header.get_data_shape())
             self.dtype = header.get_data_dtype()
-            self.offset = max(header.get_data_offset(), header.single_vox_offset)
+            self.offset = max(header.get_data_offset(), header.is_single * header.single_vox_offset)
             slope, intercept = header.get_slope_inter()
             self.slope, self.intercept = slope or 1.0, intercept or 0.0
-            self.affine: Floats = header.get_best_affine()
+            self.oriented = bool(header["sform_code"] or header["qform_code"])
+            self.affine = header.get_best_affine()
             self.affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
         if self.dtype.kind not in "iuf":
             raise InputError(f"its voxels are {header.get_value_label('datatype')}, not numbers")
-
-    def check_length(self) -> None:
-        """Refuse a header that claims more than the file holds, before anything is allocated."""
-        claimed = self.offset + math.prod(self.shape) * self.dtype.itemsize
-        held = self.path.stat().st_size
-        if self.compressed:
-            with self.path.open("rb") as file:
-                file.seek(-4, 2)
-                recorded = int.from_bytes(file.read(4), "little")
-            # Deflate packs at most 1032 to 1. A gzip file ends with the length of its last member
-            # only, so a mismatch is not yet proof.
-            if recorded == claimed % 2**32 and claimed <= 1032 * held:
-                return
-            with self._stream() as stream:
-                held = _skip_to_end(stream)
-        if held < claimed:
-            raise InputError(
-                f"the file is cut short: its header describes {claimed:,} bytes, "
-                f"but it holds {held:,}"
-            )
-
-    def read_into(self, voxels: Floats) -> None:
-        """Fill a flat array with the scaled voxels, in the file's order."""
-        with self._stream() as stream:
-            stream.seek(self.offset)
-            for start in range(0, voxels.size, _PIECE):
-                self._fill(stream, voxels[start : start + _PIECE])
-            if self.compressed:
-                _skip_to_end(stream)  # where the checksum is
-
-    def _fill(self, stream: BinaryIO, voxels: Floats) -> None:
-        stored = voxels if voxels.dtype == self.dtype else np.empty(voxels.size, self.dtype)
-        if stream.readinto(stored.view(np.uint8)) < stored.nbytes:  # type: ignore[attr-defined]
-            raise InputError("the file is cut short")
-        with np.errstate(over="ignore", invalid="ignore"):
-            if self.intercept:
-                voxels[:] = stored * np.float64(self.slope) + self.intercept
-            elif self.slope != 1:
-                np.multiply(stored, self.slope, out=voxels, dtype=voxels.dtype, casting="unsafe")
-            elif stored is not voxels:
-                voxels[:] = stored
-
-    @contextmanager
-    def _stream(self) -> Iterator[BinaryIO]:
-        opened = igzip.open(self.path, "rb") if self.compressed else self.path.open("rb")
-        with opened as stream, decoding("the file is damaged or cut short"):
-            yield cast(BinaryIO, stream)
+        super().__init__(path if header.is_single else _of_pair(path, "hdr", "img"), scratch)
 
 
-@contextmanager
-def nifti_writer(
-    path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], affine: Floats, threads: int = 1
-) -> Iterator[BinaryIO]:
-    """A stream that has had the header, and takes the voxels with the first axis fastest."""
-    header = nib.Nifti1Header() if max(shape) < 2**15 else nib.Nifti2Header()
-    header.set_data_shape(shape)
-    header.set_data_dtype(dtype)
-    header.set_qform(affine, "scanner")
-    header.set_sform(affine, "scanner")
-    header.set_xyzt_units("mm", "sec")
-    header.set_slope_inter(1, 0)
-    with path.open("wb") as file:
-        stream: Any = file
-        if path.suffix == ".gz" and threads > 1:
-            stream = igzip_threaded.open(file, "wb", compresslevel=1, threads=threads)
-        elif path.suffix == ".gz":
-            stream = igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0)
-        with stream:
-            header.write_to(stream)
-            yield stream
+class MghFile(BlockImage):
+    def __init__(self, path: Path, scratch: Path | None = None) -> None:
+        super().__init__(path, scratch)
+        with opened(path) as stream:
+            block = stream.read(MGHHeader.template_dtype.itemsize)
+        with decoding("this is not an MGH image"), np.errstate(all="ignore"):
+            header = MGHHeader(block, check=False)
+            if header["version"] != 1:
+                raise InputError("this is not an MGH image")
+            self.shape = _four_axes(tuple(map(int, header.get_data_shape())))
+            self.dtype = header.get_data_dtype()
+            self.offset = header.get_data_offset()
+            self.affine = header.get_affine().astype(float)
 
 
-def write_nifti(path: Path, data: Array, affine: Floats, threads: int = 1) -> None:
-    """Write float32, or an integer type that every viewer opens, a slice at a time."""
-    dtype = stored_type(data.dtype)
-    with nifti_writer(path, data.shape, dtype, affine, threads) as stream:
-        for volume in data.T if data.ndim == 4 else [data.T]:
-            step = max(1, _PIECE // volume[0].size)
-            for start in range(0, len(volume), step):
-                stream.write(as_bytes(volume[start : start + step], dtype))
-
-
-def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    if dtype.kind == "f":
-        return np.dtype(np.float32)
-    return next(
-        np.dtype(kind)
-        for kind in (np.uint8, np.int16, np.int32)
-        if np.can_cast(dtype, kind) or kind is np.int32
-    )
-
-
-def as_bytes(values: Array, dtype: np.dtype[Any]) -> memoryview:
-    with np.errstate(over="ignore"):
-        return np.ascontiguousarray(values, dtype).data.cast("B")
+def _of_pair(path: Path, given: str, wanted: str) -> Path:
+    return path.with_name(re.sub(rf"\.{given}(?=(\.gz)?$)", f".{wanted}", path.name))
 
 
 def _header(block: bytes) -> nib.Nifti1Header:
-    if block[344:348] == b"n+1\0":
-        header = nib.Nifti1Header(block[: nib.Nifti1Header.sizeof_hdr], check=False)
-    elif block[4:8] == b"n+2\0":
-        header = nib.Nifti2Header(block, check=False)
-    else:
+    kind: Any = _HEADERS.get(block[344:348]) or _HEADERS.get(block[4:8])
+    if kind is None:
         raise InputError("this is not a NIfTI image")
+    header = kind(block[: kind.sizeof_hdr], check=False)
     header.check_fix(logger=_DebugLog(), error_level=40)
     return header
 
@@ -162,7 +86,3 @@ def _four_axes(shape: tuple[int, ...]) -> tuple[int, int, int, int]:
     if min(shape, default=0) < 1 or sum(size > 1 for size in shape[3:]) > 1:
         raise InputError(f"an image has three axes and its frames, but this has shape {shape}")
     return x, y, z, math.prod(shape[3:])
-
-
-def _skip_to_end(stream: BinaryIO) -> int:
-    return sum(map(len, iter(lambda: stream.read(_PIECE), b"")))

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,17 +17,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import petkin
-from petkin._types import Floats
+from petkin._native import thread_count
+from petkin._types import Array, Floats
 from petkin.errors import InputError
 from petkin.frames import Frames
 from petkin.io.acquisition import Acquisition, describe
+from petkin.io.curves import is_region
 from petkin.io.faults import naming
 from petkin.io.names import sidecar_path
 from petkin.io.tables import FORMULA
 from petkin.scan import Scan
+from petkin.slabs import ScanSource
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from petkin.io.nifti_writer import NiftiWriter
 
 FORMAT_VERSION = 1
 
@@ -53,19 +59,20 @@ class Outputs:
         self.settings = dict(settings or {})
         self._inputs = [Path(path) for path in inputs if path is not None]
         self._command_line = command_line
-        self._threads = threads
-        self._names: list[Path] = []
+        self._threads = thread_count(threads)
+        #: What has been written, JSON included, relative to `folder`.
+        self.names: list[Path] = []
         self._sidecars: dict[Path, dict[str, Any]] = {}
-        self._writing: dict[Path, Future[None]] = {}
+        self._images: dict[str, NiftiWriter] = {}
+        self._writing: dict[str, Future[None]] = {}
 
     def __enter__(self) -> Self:
-        from petkin._native import thread_count
-
-        self._pool = ThreadPoolExecutor(thread_count(self._threads))
+        self._pool = ThreadPoolExecutor(self._threads)
         with naming(self.folder):
             # The output folder is not made until there is something to put in it.
-            existing = next(path for path in (self.folder, *self.folder.parents) if path.exists())
-            self._staging = Path(tempfile.mkdtemp(prefix=".petkin-", dir=existing))
+            self._staging = Path(
+                tempfile.mkdtemp(prefix=".petkin-", dir=nearest_existing(self.folder))
+            )
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
@@ -74,26 +81,32 @@ class Outputs:
                 self._commit()
         finally:
             self._pool.shutdown(cancel_futures=True)
+            for image in self._images.values():
+                with suppress(OSError):  # an earlier error is on its way
+                    image.close()
             shutil.rmtree(self._staging, ignore_errors=True)
 
     def image(self, name: str, data: ArrayLike, affine: Floats, /, **fields: Any) -> Path:
         """A NIfTI map or mask. It is written in the background: leave `data` unchanged."""
-        from petkin.io.nifti import write_nifti
+        values = np.asarray(data)
+        self._begin_image(name, values.shape, values.dtype, affine, 1, fields)
+        return self._append(name, values)
 
-        staged = self.path(name, **fields)
-        self._writing[Path(name)] = self._pool.submit(write_nifti, staged, np.asarray(data), affine)
-        return self.folder / name
+    def slab(
+        self, name: str, data: ArrayLike, z: slice, scan: ScanSource, /, **fields: Any
+    ) -> Path:
+        """As `image`, for the slices `z` of a map on the grid of `scan`. Slabs come in order."""
+        values = np.asarray(data)
+        if not z.start:
+            self._begin_image(name, scan.data.shape[:3], values.dtype, scan.affine, 1, fields)
+        return self._append(name, values)
 
     def scan(self, name: str, scan: Scan, source: Acquisition | None, /, **fields: Any) -> Path:
-        """A dynamic NIfTI with its timing. `source` is that of the file it was made from."""
-        from petkin._native import thread_count
-        from petkin.io.nifti import write_nifti
-
+        """As `image`, for a scan and its timing. `source` is that of the file it was made from."""
         timing = describe(scan.frames, scan.units, source) | {"NaNIsMissing": scan.nan_is_missing}
-        staged = self.path(name, **timing | fields)
-        with naming(self.folder / name):
-            write_nifti(staged, scan.data, scan.affine, thread_count(self._threads))
-        return self.folder / name
+        data = scan.data
+        self._begin_image(name, data.shape, data.dtype, scan.affine, self._threads, timing | fields)
+        return self._append(name, data)
 
     def curves(
         self,
@@ -106,7 +119,11 @@ class Outputs:
         **fields: Any,
     ) -> Path:
         """A table of regional curves that `read_tacs` reads back."""
-        columns = {"frame_start": frames.start, "frame_end": frames.end, **curves}
+        columns: dict[str, ArrayLike] = {"frame_start": frames.start, "frame_end": frames.end}
+        for region, curve in curves.items():
+            while region in columns or (region != "weights" and not is_region(region)):
+                region = f"region {region}"
+            columns[region] = curve
         return self.table(name, columns, **describe(frames, units, source) | fields)
 
     def table(
@@ -138,11 +155,37 @@ class Outputs:
         self._sidecars.setdefault(sidecar_path(Path(name)), {}).update(fields)
         return self._claim(Path(name))
 
+    def _begin_image(
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        affine: Floats,
+        threads: int,
+        fields: dict[str, Any],
+    ) -> None:
+        from petkin.io.nifti_writer import NiftiWriter
+
+        with naming(self.folder / name):
+            self._images[name] = NiftiWriter(
+                self.path(name, **fields), shape, dtype, affine, threads
+            )
+
+    def _append(self, name: str, data: Array) -> Path:
+        self._wait_for(name)
+        self._writing[name] = self._pool.submit(self._images[name].write, data)
+        return self.folder / name
+
+    def _wait_for(self, name: str) -> None:
+        if name in self._writing:
+            with naming(self.folder / name):
+                self._writing.pop(name).result()
+
     def _claim(self, name: Path) -> Path:
         target = self.folder / name
         if name.is_absolute() or ".." in name.parts:
             raise InputError(f"{name} would be outside the output folder")
-        if name in self._names:
+        if name in self.names:
             raise InputError(f"two outputs would both be named {target}")
         if target.is_dir():
             raise InputError(f"{target} is a folder, so the output of that name cannot be written")
@@ -150,7 +193,7 @@ class Outputs:
             for source in (*self._inputs, *map(sidecar_path, self._inputs)):
                 if source.exists() and source.samefile(target):
                     raise InputError(f"{target} is an input; choose another output folder")
-        self._names.append(name)
+        self.names.append(name)
         staged = self._staging / name
         staged.parent.mkdir(parents=True, exist_ok=True)
         return staged
@@ -167,14 +210,26 @@ class Outputs:
             provenance["CommandLine"] = shlex.join(self._command_line)
         for name, fields in self._sidecars.items():
             self.json(str(name), fields | {k: v for k, v in provenance.items() if k not in fields})
-        for name, writing in self._writing.items():
-            with naming(self.folder / name):
-                writing.result()
+        for image_name, image in self._images.items():
+            self._wait_for(image_name)
+            if image.values_left:
+                raise ValueError(f"the slabs of {image_name} do not add up to its shape")
+            with naming(self.folder / image_name):
+                image.close()
+        # Ctrl-C reaches the main thread only, so it cannot leave old and new files mixed.
+        self._pool.submit(self._move_into_place).result()
+
+    def _move_into_place(self) -> None:
         with naming(self.folder):
-            for parent in {name.parent for name in self._names}:
+            for parent in {name.parent for name in self.names}:
                 (self.folder / parent).mkdir(parents=True, exist_ok=True)
-            for name in self._names:
+            for name in self.names:
                 (self._staging / name).replace(self.folder / name)
+
+
+def nearest_existing(folder: Path) -> Path:
+    """`folder` if it exists, or else the nearest one above it that does."""
+    return next(path for path in (folder, *folder.absolute().parents) if path.exists())
 
 
 def _cell(value: Any) -> str:

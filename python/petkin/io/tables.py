@@ -1,8 +1,9 @@
 """The one table reader: any separator and decimal mark, with titles and empty rows skipped."""
 
+import csv
 import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from os import PathLike
@@ -44,16 +45,20 @@ class Table:
     lines: Array
     cells: Array
     separator: str
+    has_header: bool
 
     def __len__(self) -> int:
         return len(self.lines)
 
+    def __getitem__(self, rows: Array) -> "Table":
+        return replace(self, lines=self.lines[rows], cells=self.cells[rows])
+
     def find(self, *names: str) -> str | None:
         """The heading of the first of `names` that the table has."""
         for name in names:
-            if name in self.columns:
+            if name in self._positions:
                 return name
-            found = [each for each in self.columns if plain(split_unit(each)[0]) == plain(name)]
+            found = self._spellings.get(plain(name), [])
             if len(found) > 1:
                 raise self.error(f"the columns {found[0]!r} and {found[1]!r} could both be {name}")
             if found:
@@ -75,11 +80,21 @@ class Table:
         """A column as it is written."""
         return [_unguarded(cell) for cell in self._cells(self.column(*names))]
 
+    def is_text(self, *names: str) -> bool:
+        """Whether a column has words and no numbers, as one of remarks does."""
+        cells = self._cells(self.column(*names))
+        return not any(map(_NUMBER.match, cells)) and any(c.lower() not in _MISSING for c in cells)
+
     def numbers(self, *names: str, missing: bool = False) -> Floats:
-        """A column of finite numbers. With `missing`, empty and ``n/a`` cells are NaN."""
+        """A column of finite numbers. With `missing`, empty and ``n/a`` cells are NaN.
+
+        ``95%`` is 0.95, unless the heading says that the column is in per cent.
+        """
         column = self.column(*names)
         cells = self._cells(column)
-        values = np.array([self._number(cell) for cell in cells])
+        values = np.array([self._number(cell.removesuffix("%")) for cell in cells], float)
+        if "%" not in column:
+            values[[cell.endswith("%") for cell in cells]] /= 100
         for row in np.flatnonzero(~np.isfinite(values)):
             if cells[row].lower() not in _MISSING:
                 raise self.error(f"{column} is {cells[row][:40]!r}, which is not a number", row)
@@ -101,7 +116,18 @@ class Table:
         return FileError(f"{self.path}:{place} {problem}")
 
     def _cells(self, column: str) -> list[str]:
-        return self.cells[:, self.columns.index(column)].tolist()
+        return self.cells[:, self._positions[column]].tolist()
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {heading: position for position, heading in enumerate(self.columns)}
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for heading in self.columns:
+            spellings.setdefault(plain(split_unit(heading)[0]), []).append(heading)
+        return spellings
 
     def _number(self, cell: str) -> float:
         decimal, grouping = self._marks
@@ -117,6 +143,8 @@ class Table:
     @cached_property
     def _marks(self) -> tuple[str, str | None]:
         """The decimal mark, and the thousands separator if some number shows both."""
+        if self.separator != ";" and "," not in "".join(self.cells.flat):
+            return ".", None
         marked = {
             mark: [cell for cell in self.cells.flat if mark in cell and _NUMBER.fullmatch(cell)]
             for mark in ".,"
@@ -143,17 +171,13 @@ def read_table(path: str | PathLike[str]) -> Table:
         if not text.strip() or "\0" in text:
             raise InputError("this is not a table of text" if text.strip() else "the file is empty")
         separator = _separator(text)
-        cells = _split(text, separator)
-        kept = (cells != "").any(axis=1) & [not _is_comment(row) for row in cells]
-        cells, lines = cells[kept], np.flatnonzero(kept) + 1
-        if not len(cells):
-            raise InputError("the table has no rows")
+        lines, cells = _split(text, separator)
         first = _header_row(cells[:_SAMPLE_ROWS])
         cells = cells[first:, (cells[first:] != "").any(axis=0)]
         columns, used = _headings(cells)
         if len(cells) == used:
             raise InputError("the table has no rows")
-        return Table(Path(path), columns, lines[first + used :], cells[used:], separator)
+        return Table(Path(path), columns, lines[first + used :], cells[used:], separator, used > 0)
 
 
 def split_unit(heading: str) -> tuple[str, str | None]:
@@ -175,7 +199,7 @@ def _is_unit(text: str) -> bool:
     return bool(becquerels_per_ml(text) or (seconds_per(text) and text not in ("S", "H")))
 
 
-def _is_comment(row: Array) -> bool:
+def _is_comment(row: list[str]) -> bool:
     return row[0].startswith("#") and row[0] != "#" and row[0].lower() not in _MISSING
 
 
@@ -189,24 +213,27 @@ def _separator(text: str) -> str:
     return " "
 
 
-def _split(text: str, separator: str) -> Array:
-    import pandas as pd
-
-    rows = text.split("\n")
-    width = 1 + max(len(row.split()) if separator == " " else row.count(separator) for row in rows)
-    if width * len(rows) > MAX_CELLS:
-        raise InputError(f"petkin reads tables of up to {MAX_CELLS:,} cells")
+def _split(text: str, separator: str) -> tuple[Array, Array]:
+    """The line numbers and the cells of the rows that are neither empty nor comments."""
+    too_large = InputError(f"petkin reads tables of up to {MAX_CELLS:,} cells")
+    if separator == " ":
+        text = re.sub(r"^[ \t]+|[ \t]+$", "", text, flags=re.MULTILINE).replace("\t", " ")
+    if text.count(separator) + text.count("\n") > MAX_CELLS:
+        raise too_large
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    rows: dict[int, list[str]] = {}
     with decoding("this is not a table"):
-        frame = pd.read_csv(
-            io.StringIO(text),
-            sep=r"\s+" if separator == " " else separator,
-            names=range(width),
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=separator != "\t",
-        )
-    return np.frompyfunc(str.strip, 1, 1)(frame.to_numpy())
+        for written in reader:
+            row = list(map(str.strip, written))
+            if any(row) and not _is_comment(row):
+                rows[reader.line_num] = row
+    if not rows:
+        raise InputError("the table has no rows")
+    width = max(map(len, rows.values()))
+    if width * len(rows) > MAX_CELLS:
+        raise too_large
+    padded = [row + [""] * (width - len(row)) for row in rows.values()]
+    return np.array(list(rows)), np.array(padded, object)
 
 
 def _header_row(cells: Array) -> int:

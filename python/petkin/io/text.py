@@ -1,5 +1,6 @@
 """Text files, up to a size that no real table or sidecar reaches."""
 
+import json
 from pathlib import Path
 
 from petkin.errors import InputError
@@ -10,10 +11,12 @@ MAX_TEXT_BYTES = 256 << 20
 def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"petkin reads text files of up to {MAX_TEXT_BYTES >> 20} MB")
+    data = path.read_bytes()
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = data.decode(json.detect_encoding(data))  # UTF-8, or what a byte-order mark says
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = data.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"line {line} is not UTF-8 text; from a spreadsheet, save the file as 'CSV UTF-8'"
         ) from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")

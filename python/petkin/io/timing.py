@@ -1,13 +1,15 @@
 """Frame times from a sidecar, a table, or a schedule such as ``8x15,4x30``."""
 
 import logging
+import os
 import re
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from petkin._types import Floats
+from petkin._types import Booleans, Floats
 from petkin.errors import InputError
 from petkin.frames import MAX_FRAMES, Frames
 from petkin.io.faults import naming
@@ -30,16 +32,16 @@ def read_frames(source: str | PathLike[str]) -> Frames:
     if len(steps) == len(words):
         return _scheduled(steps)
     with naming(source):
-        if not Path(source).exists():
+        if not os.path.exists(source):  # noqa: PTH110 (a long schedule is too long a name for Path)
             raise InputError("this is neither a file nor a schedule of frames such as 8x15,4x30")
         return Frames(*table_times(read_table(source)))
 
 
-def table_times(table: Table) -> tuple[Floats, Floats]:
+def table_times(table: Table, unit: str | None = None) -> tuple[Floats, Floats]:
     """Starts and durations in seconds, from a start column and an end or duration column."""
-    start = table.seconds(*START)
+    start = table.seconds(*START, unit=unit)
     # PMOD gives the unit of time once, and that of the activity in the heading of the end.
-    unit = table.unit(*START)
+    unit = table.unit(*START) or unit
     if not table.find(*END) and table.find(*DURATION):
         return start, table.seconds(*DURATION, unit=unit)
     if not seconds_per(table.unit(*END) or "s"):
@@ -53,6 +55,35 @@ def repaired_durations(start: Floats, duration: Floats, source: Path) -> Floats:
         logger.warning("%s: FrameDuration holds the frames' end times; read as such", source)
         return duration - start
     return duration
+
+
+def check_time_unit(frames: Frames) -> None:
+    """Refuse times that were taken as seconds, but make sense only in another unit."""
+    shortest, longest = frames.duration.min(), frames.duration.max()
+    if longest > 12 * 3600:
+        likely = f"a frame lasts {longest:g} s, so the times look like milliseconds"
+    elif longest >= 2 and shortest < 1 and frames.end[-1] <= 240:
+        likely = f"frames last {shortest:g} to {longest:g} s, so the times look like minutes"
+    else:
+        return
+    raise InputError(
+        f"{likely}; give the timing with --frames, or in a table with a heading such as "
+        "'frame_start [min]'"
+    )
+
+
+def chosen_frames(choice: str | Sequence[int] | None, count: int) -> Booleans:
+    """Which of `count` frames are named by indices, or by text such as ``1-20,22,25-``."""
+    if choice is None:
+        return np.ones(count, bool)
+    kept = np.zeros(count, bool)
+    for word in choice.split(",") if isinstance(choice, str) else map(str, choice):
+        span = re.fullmatch(r"(\d{1,9})(-\d{0,9})?", word.strip())
+        ends = [int(end or count - 1) for end in span[0].split("-")] if span else []
+        if not ends or not ends[0] <= ends[-1] < count:
+            raise InputError(f"{word!r} is not a frame, or a range of frames, within 0-{count - 1}")
+        kept[ends[0] : ends[-1] + 1] = True
+    return kept
 
 
 def _scheduled(steps: list[re.Match[str]]) -> Frames:

@@ -1,0 +1,105 @@
+"""Voxels that lie in one block of a file, gzipped or not. Gzip is read through isal."""
+
+import math
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import numpy as np
+from isal import igzip, igzip_threaded
+
+from petkin._types import Array, Floats
+from petkin.errors import InputError
+from petkin.io.faults import decoding, naming
+from petkin.io.stored import StoredImage
+
+_DAMAGED = "the file is damaged or cut short"
+_MOST_DEFLATION = 1032
+_PIECE = 1 << 20
+
+
+class BlockImage(StoredImage):
+    """An image whose voxels follow one another from `offset` on, with x fastest.
+
+    Gzip cannot be read out of order, so for slabs it is unpacked once, into a file in `scratch`
+    that has no name and so cannot be left behind.
+    """
+
+    offset: int
+    slope = 1.0
+    intercept = 0.0
+
+    def __init__(self, path: Path, scratch: Path | None) -> None:
+        self.path = path
+        self.compressed = _is_gzip(path)
+        self._scratch = scratch
+        self._unpacked: BinaryIO | None = None
+
+    def check_length(self) -> None:
+        claimed = self.offset + math.prod(self.shape) * self.dtype.itemsize
+        held = self.path.stat().st_size
+        if self.compressed and claimed <= _MOST_DEFLATION * held:
+            with self.path.open("rb") as file:
+                file.seek(-4, 2)
+                recorded = int.from_bytes(file.read(4), "little")
+            # A gzip file ends with the length of its last member only, so a mismatch is no proof.
+            if recorded == claimed % 2**32:
+                return
+            with opened(self.path) as stream:
+                held = _skip_to_end(stream)
+        self._require(claimed, held)
+
+    def read_into(self, voxels: Floats, slab: slice, frames: Array) -> None:
+        x, y, z, _ = self.shape
+        if self.compressed and voxels.shape[2] < z and self._unpacked is None:
+            self._unpacked = self._unpack()
+        with opened(self.path) if self._unpacked is None else nullcontext(self._unpacked) as stream:
+            for frame, volume in zip(frames.tolist(), voxels.T, strict=True):
+                stream.seek(self.offset + (frame * z + slab.start) * x * y * self.dtype.itemsize)
+                flat = volume.reshape(-1)
+                for start in range(0, flat.size, _PIECE):
+                    self._fill(stream, flat[start : start + _PIECE])
+            if self.compressed and self._unpacked is None:
+                _skip_to_end(stream)  # where the checksum is
+
+    def _unpack(self) -> BinaryIO:
+        file = tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        with decoding(_DAMAGED), igzip_threaded.open(self.path, "rb") as stream:
+            while piece := stream.read(_PIECE):
+                with naming(self._scratch or tempfile.gettempdir()):
+                    file.write(piece)
+        return file
+
+    def _fill(self, stream: BinaryIO, voxels: Floats) -> None:
+        stored = voxels if voxels.dtype == self.dtype else np.empty(voxels.size, self.dtype)
+        if stream.readinto(stored.view(np.uint8)) < stored.nbytes:  # type: ignore[attr-defined]
+            raise InputError("the file is cut short")
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.intercept:
+                voxels[:] = stored * np.float64(self.slope) + self.intercept
+            elif self.slope != 1:
+                np.multiply(stored, self.slope, out=voxels, dtype=voxels.dtype, casting="unsafe")
+            elif stored is not voxels:
+                voxels[:] = stored
+
+
+def _is_gzip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    with (
+        igzip.open(path, "rb") if _is_gzip(path) else path.open("rb") as stream,
+        decoding(_DAMAGED),
+    ):
+        yield cast(BinaryIO, stream)
+
+
+def _skip_to_end(stream: BinaryIO) -> int:
+    return sum(map(len, iter(lambda: stream.read(_PIECE), b"")))

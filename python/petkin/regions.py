@@ -1,0 +1,142 @@
+"""Mean curves of the regions of a label image."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._native import core, thread_count
+from petkin._types import Array, Floats, Progress
+from petkin.errors import InputError
+from petkin.resample import as_series, resample_labels
+from petkin.scan import Volume
+from petkin.slabs import ScanSource, slabs
+
+MAX_LABEL = 2**31 - 1
+
+
+class Labels(Volume):
+    """A volume of whole numbers, of which 0 is the background, and what each number is called."""
+
+    def __init__(
+        self, data: ArrayLike, affine: ArrayLike, names: Mapping[int, str] | None = None
+    ) -> None:
+        super().__init__(_whole_numbers(np.asarray(data)), affine)
+        self.names = dict(names or {})
+
+    def on_grid_of(self, scan: ScanSource, *, threads: int | None = None) -> "Labels":
+        """The label at the centre of each of the scan's voxels."""
+        shape = scan.data.shape[:3]
+        to_labels = np.linalg.solve(self.affine, scan.affine)
+        drift = np.abs(to_labels - np.eye(4)) @ [*shape, 1]
+        if shape == self.data.shape and drift.max() < 0.1:
+            return self
+        moved = resample_labels(self.data, to_labels, shape, threads=threads)
+        if self.data.any() and not moved.any():
+            raise InputError("by the two affines, none of its voxels lies in the scan")
+        return Labels(moved, scan.affine, self.names)
+
+
+class RegionalCurves(dict[str, Floats]):
+    """Each region's curve by its name, in the order of the labels."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.labels: dict[str, int] = {}
+        #: In mL, on the scan's grid.
+        self.volumes: dict[str, float] = {}
+
+
+def regional_curves(
+    scan: ScanSource,
+    labels: Volume | ArrayLike,
+    names: Mapping[int, str] | None = None,
+    *,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> RegionalCurves:
+    """The mean of the finite voxels of each region in each frame.
+
+    Parameters
+    ----------
+    labels : Labels, Volume or (x, y, z) array_like
+        A volume may be on any grid; an array is on that of the scan.
+    names : mapping, optional
+        From label to name, in place of those of `labels`. Other labels are named by their number.
+    """
+    on_grid = _as_labels(labels, scan).on_grid_of(scan, threads=threads)
+    sizes: dict[int, int] = defaultdict(int)
+    totals: dict[int, Floats] = defaultdict(lambda: np.zeros((2, len(scan.frames))))
+    for slab in slabs(scan.data.shape):
+        part = on_grid.data[:, :, slab]
+        if part.any():
+            data = as_series(scan.data[:, :, slab])
+            found, voxels, sums, counts = core.sum_regions(data, part, thread_count(threads))
+            for label, size, total in zip(
+                found, voxels, np.stack([sums.T, counts.T], 1), strict=True
+            ):
+                sizes[label] += size
+                totals[label] += total
+        if progress is not None:
+            progress(slab.stop / scan.data.shape[2])
+
+    curves = RegionalCurves()
+    millilitres = float(abs(np.linalg.det(scan.affine[:3, :3]))) / 1000
+    for label, name in _distinct(sorted(sizes), on_grid.names if names is None else names).items():
+        with np.errstate(invalid="ignore"):
+            curves[name] = np.divide(*totals[label])
+        curves.labels[name] = label
+        curves.volumes[name] = sizes[label] * millilitres
+    return curves
+
+
+def mean_curve(scan: ScanSource, mask: Volume | ArrayLike, *, threads: int | None = None) -> Floats:
+    """The mean curve of the voxels where `mask` is not zero."""
+    inside: Volume | Array = (
+        Volume(mask.data != 0, mask.affine) if isinstance(mask, Volume) else np.asarray(mask, bool)
+    )
+    curves = regional_curves(scan, inside, threads=threads)
+    if not curves:
+        raise InputError("the mask is empty")
+    return curves["1"]
+
+
+def _as_labels(labels: Volume | ArrayLike, scan: ScanSource) -> Labels:
+    if isinstance(labels, Labels):
+        return labels
+    if isinstance(labels, Volume):
+        return Labels(labels.data, labels.affine)
+    if np.shape(labels) != scan.data.shape[:3]:
+        raise InputError(
+            f"the labels have shape {np.shape(labels)}, but the scan {scan.data.shape[:3]}; "
+            "pass a Volume to have them resampled"
+        )
+    return Labels(labels, scan.affine)
+
+
+def _whole_numbers(data: Array) -> Array:
+    if data.dtype == bool:
+        return data.view(np.uint8)
+    if data.dtype.kind in "iu" and np.can_cast(data.dtype, np.int32):
+        return data
+    data = np.where(np.isnan(data), 0, data)
+    if np.abs(data).max(initial=0) > np.float64(MAX_LABEL):
+        raise InputError(f"labels go up to {MAX_LABEL:,}, but one is {np.abs(data).max():g}")
+    whole = np.rint(data)
+    # Storage as scaled integers moves labels a little; interpolation moves some by a half.
+    fractional = np.abs(data - whole) > 0.25
+    if fractional.any():
+        raise InputError(
+            f"labels are whole numbers, but one is {data[fractional][0]:g}; "
+            "resample label images with nearest-neighbour interpolation"
+        )
+    return whole.astype(np.int32)
+
+
+def _distinct(labels: list[int], names: Mapping[int, str]) -> dict[int, str]:
+    """A name that several labels share has the label added to it."""
+    named = {label: names.get(label) or str(label) for label in labels}
+    while max((uses := Counter(named.values())).values(), default=1) > 1:
+        named = {key: name if uses[name] == 1 else f"{name}_{key}" for key, name in named.items()}
+    return named
