@@ -1,0 +1,58 @@
+"""The report of regional curves: whether the labels lie on the scan, and each region's curve."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from petkin.frames import Frames
+from petkin.regions import Labels, RegionalCurves
+from petkin.report.page import Page, shown
+from petkin.report.panels import Panel, Series
+from petkin.resample import mean_image
+from petkin.slabs import ScanSource
+
+MAX_PANELS = 400
+
+
+def curves_page(
+    title: str,
+    scan: ScanSource,
+    labels: Labels,
+    frames: Frames,
+    curves: RegionalCurves,
+    warnings: Sequence[str],
+) -> str:
+    page = Page(title, "Regional curves")
+    for warning in warnings:
+        page.warning(warning)
+    page.highlights(
+        {"regions": len(curves), "frames": len(frames), "mL": sum(curves.volumes.values())}
+    )
+
+    page.section(
+        "Labels",
+        "In the second row each region is filled with its mean. "
+        "If the labels lie on the scan, the rows show the same anatomy.",
+    )
+    mean = mean_image(scan).data
+    numbers = list(curves.labels.values())
+    values = np.array([curve[: len(scan.frames)] for curve in curves.values()])
+    means = np.average(values, axis=1, weights=scan.frames.duration)
+    filled, inside = mean.copy(), labels.data != 0
+    filled[inside] = means[np.searchsorted(numbers, labels.data[inside])]
+    page.slices("Mean image", mean, scan.affine)
+    page.slices("Regional means", filled, scan.affine)
+
+    page.section("Curves")
+    panels = [
+        Panel(
+            name,
+            frames.mid / 60,
+            [Series(curve), Series(curve, "points")],
+            f"{shown(curves.volumes[name])} mL",
+        )
+        for name, curve in list(curves.items())[:MAX_PANELS]
+    ]
+    rest = f" The first {MAX_PANELS} regions are shown." if len(curves) > MAX_PANELS else ""
+    page.panels(panels, f"{scan.units or 'Activity'} against minutes from the injection.{rest}")
+    return page.render()
