@@ -1,10 +1,11 @@
 """A scan's high-count curve, and the faults of the whole scan that show in it."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 
-from petkin._types import Array, Floats
+from petkin._types import Floats
 from petkin.frames import Frames
 
 logger = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def high_count_curve(curves: Floats) -> Floats:
     return np.where(count > 0, total / np.maximum(count, 1), np.nan)
 
 
-def warn_of_steps(frames: Frames, curve: Floats, numbers: Array | None = None) -> None:
+def warn_of_steps(frames: Frames, curve: Floats, numbers: Sequence[int] | None = None) -> None:
     """Warn where a high-count curve jumps, as after a wrong scale factor or decay reference.
 
     `numbers` are those of the frames in their file, if some were left out.

@@ -48,6 +48,26 @@ def test_raw_samples_give_back_the_true_input_function(gain, seconds):
     assert parent.area(5400) == pytest.approx(area, rel=0.005)
 
 
+def test_tracer_that_sticks_to_the_tubing_does_not_lower_the_peak():
+    true = whole_blood(SECONDS)
+    drawn = np.array([120, 180, 300, 420, 540, 1200, 2400, 4500.0])
+    given = [
+        Recording(drawn, whole_blood=whole_blood(drawn)),
+        Recording(SECONDS, whole_blood=0.9 * (true + np.cumsum(true) / 2000)),
+    ]
+    blood = process_blood(given, end=4500).blood
+    times = np.array([32, 150, 500])
+    assert Curve(blood.time, blood.whole_blood)(times) == pytest.approx(whole_blood(times), 0.025)
+
+
+def test_a_tail_goes_on_from_the_last_sample():
+    time = np.r_[25, 32, MANUAL]
+    rising = process_blood(Recording(time, plasma=np.sqrt(time)), end=5400).blood
+    falling = process_blood(Recording(time, plasma=plasma(time)), end=5400).blood
+    assert rising.plasma[-1] == pytest.approx(np.sqrt(4500))
+    assert falling.plasma[-1] == pytest.approx(plasma(5400), rel=0.01)
+
+
 @given(st.floats(-6, 6), st.permutations(range(3)))
 def test_neither_the_unit_nor_the_order_of_recordings_matters(exponent, order):
     def parent(unit, order):

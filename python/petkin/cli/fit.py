@@ -26,7 +26,7 @@ from petkin.screening import warn_of_steps
 logger = logging.getLogger(__name__)
 
 _METHOD = ("method", "starts", "iterations", "burn_in", "seed")
-_RECORDED = (*_METHOD, "noise", "end", "skip_frames", "independent", "reference_labels")
+_RECORDED = (*_METHOD, "noise", "end", "independent", "reference_labels")
 
 configure = fit_options.add_fit_options
 
@@ -50,8 +50,9 @@ class Analysis:
         recipes, is_image = fit_options.recipes(args), io.is_image(args.input)
         with collected_warnings() as self.warnings:
             fit_options.check_options(args, recipes, is_image)
-            data = read_voxels(args) if is_image else read_regions(args)
-            warn_of_steps(data.frames, data.high_count, np.flatnonzero(data.kept))
+            needs_blood = any(recipe.needs_blood for recipe in recipes)
+            data = read_voxels(args) if is_image else read_regions(args, needs_blood)
+            warn_of_steps(data.frames, data.high_count, data.frame_numbers)
             self.stem = io.stem(args.input)
             self.sources: Sources = read_sources(args, recipes, data)
             with io.naming(args.input):

@@ -2,19 +2,19 @@
 
 import argparse
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from petkin import io
-from petkin._types import Array, Booleans, Floats
+from petkin._types import Booleans, Floats
 from petkin.cli import inputs
 from petkin.errors import InputError
 from petkin.frames import Frames
 from petkin.models import Noise
 from petkin.screening import high_count_curve
-from petkin.slabs import ScanSource, Sliceable
+from petkin.slabs import ScanSource
 
 logger = logging.getLogger(__name__)
 
@@ -22,16 +22,18 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Data:
     path: Path
-    #: With the chosen frames only, as everything else here.
     acquisition: io.Acquisition
-    #: Which of the file's frames were chosen.
-    kept: Booleans
     weights: Floats | None
     high_count: Floats
 
     @property
     def frames(self) -> Frames:
         return self.acquisition.frames
+
+    @property
+    def frame_numbers(self) -> list[int]:
+        """As they are counted in the file."""
+        return np.flatnonzero(self.acquisition.kept).tolist()
 
 
 @dataclass(frozen=True)
@@ -48,102 +50,74 @@ class Voxels(Data):
     mask: Booleans
 
 
-def read_regions(args: argparse.Namespace) -> Regions:
-    table = inputs.read_tacs(args.input, args)
+def read_regions(args: argparse.Namespace, needs_blood: bool) -> Regions:
     with io.naming(args.input):
-        sources = [name for name in (*(args.reference or ()), args.idif) if name is not None]
-        serving = {table.index(name) for name in sources if not is_file(name, table)}
+        table = inputs.read_tacs(args.input, args)
+        measured = np.asarray(~np.isnan(table.values).all(axis=0))
+        if fewer := _with_fewer_frames(args, table.acquisition, measured):
+            table = inputs.read_tacs(args.input, fewer)
+        if not measured.all():
+            logger.warning("%s: frames without any value are left out", args.input)
+        # A reference region is still worth fitting with blood.
+        sources = [args.idif] if needs_blood else args.reference or []
+        serving = {table.index(name) for name in sources if name and not is_file(name, table)}
         chosen = [index for index in range(len(table.names)) if index not in serving]
         if not chosen:
             raise InputError("it has no region to fit beside the model's input")
-        empty = np.isnan(table.values).all(axis=0)
-        kept = _kept_frames(args, table.frames, empty)
-        if empty.any():
-            logger.warning("%s: frames without any value are left out", args.input)
         # From all regions, so that the delay does not depend on which are asked for.
-        high_count = high_count_curve(table.values[chosen][:, kept])
+        high_count = high_count_curve(table.values[chosen])
         chosen = list(dict.fromkeys(map(table.index, args.regions))) if args.regions else chosen
-        weights = _weights(args, table.frames, kept, table.weights)
-    names, curves = [table.names[index] for index in chosen], table.values[chosen][:, kept]
-    acquisition = _in_frames(table.acquisition, kept)
-    return Regions(args.input, acquisition, kept, weights, high_count, names, curves, table)
+        weights = _weights(args, table.acquisition, table.weights)
+    names, curves = [table.names[index] for index in chosen], table.values[chosen]
+    return Regions(args.input, table.acquisition, weights, high_count, names, curves, table)
 
 
 def read_voxels(args: argparse.Namespace) -> Voxels:
     from petkin.masks import automatic_mask
     from petkin.regions import mean_curve
 
-    file = inputs.open_scan(args.input, args)
     with io.naming(args.input):
-        kept = _kept_frames(args, file.frames)
-        weights = _weights(args, file.frames, kept, None)
-        acquisition = _in_frames(file.acquisition, kept)
-        missing = file.nan_is_missing or args.nan_is_missing
-        data = file.data if kept.all() else _SomeFrames(file.data, kept)
-        scan = _ScanView(data, file.affine, acquisition.frames, file.units, missing)
+        scan = inputs.open_scan(args.input, args)
+        if fewer := _with_fewer_frames(args, scan.acquisition, np.ones(len(scan.frames), bool)):
+            scan = inputs.open_scan(args.input, fewer)
+        weights = _weights(args, scan.acquisition, None)
         if args.mask is not None:
             mask = io.load_mask(args.mask, scan)
         elif not (mask := automatic_mask(scan, threads=args.threads)).any():
             raise InputError("the image has no activity")
-        return Voxels(args.input, acquisition, kept, weights, mean_curve(scan, mask), scan, mask)
+        high_count = mean_curve(scan, mask, threads=args.threads)
+    return Voxels(args.input, scan.acquisition, weights, high_count, scan, mask)
 
 
-def is_file(source: str, table: io.Curves | None) -> bool:
+def is_file(source: str, table: io.Curves) -> bool:
     """Whether an option names a file. A column of that name comes first."""
-    if table is None:
-        return True
-    return source not in table.names and len(source) < 1000 and Path(source).is_file()
+    return source not in table.names and Path(source).is_file()
 
 
-def _kept_frames(args: argparse.Namespace, frames: Frames, empty: Booleans | bool = False) -> Array:
-    if (last := max(args.skip_frames, default=0)) >= len(frames):
-        raise InputError(f"there is no frame {last}; its frames are 0 to {len(frames) - 1}")
-    kept = ~(np.isin(np.arange(len(frames)), args.skip_frames) | empty)
+def _with_fewer_frames(
+    args: argparse.Namespace, acquisition: io.Acquisition, usable: Booleans
+) -> argparse.Namespace | None:
+    """The options that read only the usable frames up to ``--end``, unless those are all."""
     if args.end is not None:
-        kept &= frames.end <= args.end + 1  # Converters round times to whole seconds.
-    if not kept.any():
+        usable = usable & (acquisition.frames.end <= args.end + 1)  # Converters round times.
+    if not usable.any():
         raise InputError("no frame is left to fit")
-    return kept
+    kept = np.flatnonzero(acquisition.kept)[usable].tolist()
+    return None if usable.all() else argparse.Namespace(**vars(args) | {"keep_frames": kept})
 
 
 def _weights(
-    args: argparse.Namespace, frames: Frames, kept: Booleans, column: Floats | None
+    args: argparse.Namespace, acquisition: io.Acquisition, column: Floats | None
 ) -> Floats | None:
-    weights = None if args.noise else column
-    if args.weights is not None:
-        table = io.read_table(args.weights)
-        weights = table.numbers("weights", "weight", *table.columns[: len(table.columns) == 1])
-    if weights is not None:
-        with io.naming(args.weights or args.input):
-            Noise.weighted(frames, weights)
-        return weights[kept]
-    return np.ones(kept.sum()) if args.noise == "uniform" else None
-
-
-def _in_frames(acquisition: io.Acquisition, kept: Booleans) -> io.Acquisition:
-    return replace(acquisition, frames=acquisition.frames[kept], gain=acquisition.gain[kept])
-
-
-@dataclass(frozen=True)
-class _ScanView:
-    data: Sliceable
-    affine: Floats
-    frames: Frames
-    units: str | None
-    nan_is_missing: bool
-
-
-@dataclass(frozen=True)
-class _SomeFrames:
-    whole: Sliceable
-    kept: Booleans
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (*self.whole.shape[:3], int(self.kept.sum()))
-
-    def __getitem__(self, index: tuple[slice, slice, slice], /) -> Array:
-        frames, slab = np.flatnonzero(self.kept), self.whole[index]
-        if np.ptp(frames) < len(frames):
-            return slab[..., frames[0] : frames[-1] + 1]
-        return slab.T[frames].T
+    if args.noise:
+        return np.ones(len(acquisition.frames)) if args.noise == "uniform" else None
+    weights = column
+    with io.naming(args.weights or args.input):
+        if args.weights is not None:
+            table = io.read_table(args.weights)
+            sole = table.columns if len(table.columns) == 1 else []
+            weights = table.numbers("weights", "weight", *sole)
+            weights = weights[acquisition.stored_frames(len(weights), "it has {} weights")]
+        if weights is not None:
+            Noise.weighted(acquisition.frames, weights)  # so that a fault is told with its file
+    return weights

@@ -10,7 +10,6 @@ from pathlib import Path
 from petkin.cli import common, inputs
 from petkin.cli.blood import add_blood_options
 from petkin.errors import InputError
-from petkin.frames import MAX_FRAMES
 from petkin.models import MODELS
 from petkin.recipe import Recipe, model_name
 
@@ -140,13 +139,6 @@ def _add_data(group: argparse._ArgumentGroup) -> None:
     group.add_argument("--regions", nargs="+", metavar="NAME", help="fit only these columns")
     group.add_argument("--end", type=_finite, metavar="S", help="leave out frames that end later")
     group.add_argument(
-        "--skip-frames",
-        type=_frame_numbers,
-        default=[],
-        metavar="LIST",
-        help="leave out frames, counted from 0, as in 0,12-14",
-    )
-    group.add_argument(
         "--noise",
         choices=("counts", "uniform"),
         help="default: a table's weights column if it has one, else counts",
@@ -219,13 +211,3 @@ def _prior(text: str) -> tuple[str, tuple[float, float]]:
     if match is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form K1=0.1,0.05")
     return match[1], (_finite(match[2]), _finite(match[3]))
-
-
-def _frame_numbers(text: str) -> list[int]:
-    numbers: list[int] = []
-    for part in text.split(","):
-        match = re.fullmatch(r"\s*(\d{1,9})(?:-(\d{1,9}))?\s*", part)
-        if match is None or not int(match[1]) <= int(match[2] or match[1]) < MAX_FRAMES:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a list of frames such as 0,12-14")
-        numbers += range(int(match[1]), int(match[2] or match[1]) + 1)
-    return numbers

@@ -117,7 +117,7 @@ def _curve(
     curves = []
     for name in names:
         if table is not None and not is_file(name, table):
-            curves.append(table[name][data.kept])
+            curves.append(table[name])
         else:
             sources.files.append(Path(name))
             with io.naming(name):
@@ -126,10 +126,10 @@ def _curve(
                 else:
                     curves.append(_from_table(Path(name), data, inputs.overrides(args)))
         if not np.isfinite(curves[-1]).all():
-            frame = np.flatnonzero(data.kept)[np.argmin(np.isfinite(curves[-1]))]
+            frame = data.frame_numbers[np.argmin(np.isfinite(curves[-1]))]
             raise InputError(
                 f"{data.path}: {name} has no value in frame {frame}; "
-                f"leave that out with --skip-frames {frame}"
+                "leave that out with --keep-frames"
             )
     return np.mean(curves, axis=0)
 
@@ -156,12 +156,14 @@ def _from_mask(path: Path, data: Data, labels: Sequence[int] | None) -> Floats:
 
 def _from_table(path: Path, data: Data, overrides: io.Overrides) -> Floats:
     """Without a sidecar of its own, a table follows the options that describe the data."""
-    table = io.read_tacs(path, **({} if read_pet_sidecar(path) else overrides))
+    facts = io.Overrides() if read_pet_sidecar(path) else overrides
+    table = io.read_tacs(path, **facts | {"keep_frames": None})
     if len(table.names) > 1:
         raise InputError(f"it must hold one curve, but it has {listed(table.names)}")
-    if len(table.frames) != len(data.kept) or not np.allclose(
-        table.frames.mid[data.kept], data.frames.mid, rtol=0, atol=1
-    ):
+    same = (
+        np.abs(table.frames.mid - data.frames.mid[:, None]) <= 0.1 * data.frames.duration[:, None]
+    )
+    if not same.any(axis=1).all():
         raise InputError(f"its frames are not those of {data.path}")
     own, wanted = becquerels_per_ml(table.units), becquerels_per_ml(data.acquisition.units)
-    return table.values[0, data.kept] * (own / wanted if own and wanted else 1)
+    return table.values[0, same.argmax(axis=1)] * (own / wanted if own and wanted else 1)

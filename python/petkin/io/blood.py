@@ -24,7 +24,7 @@ from petkin.io.blood_tables import BloodTable, read_blood_table
 from petkin.io.faults import naming
 from petkin.io.names import entities
 from petkin.io.outputs import Outputs
-from petkin.io.sidecars import _raw_twin as raw_twin
+from petkin.io.sidecars import raw_twin
 from petkin.io.units import becquerels_per_ml, plain, standard_unit
 
 logger = logging.getLogger(__name__)

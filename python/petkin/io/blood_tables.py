@@ -103,7 +103,7 @@ def _time_columns(table: Table) -> list[str]:
 
 def _quantities(table: Table, timing: list[str]) -> dict[str, str]:
     names = {column: _name_and_unit(column)[0] for column in table.columns if column not in timing}
-    if len(names) == 1 and _UNNAMED.fullmatch(*names.values()):
+    if len(names) == 1 and all(map(_UNNAMED.fullmatch, names.values())):
         return dict.fromkeys(names, _named_by_file(table.path))
     found = {
         column: quantity

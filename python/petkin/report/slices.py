@@ -51,7 +51,7 @@ def to_png(values: Array, colour_map: str | colors.Colormap, limits: tuple[float
     """NaN is transparent."""
     png = BytesIO()
     pixels = colormaps.get_cmap(colour_map)(colors.Normalize(*limits)(values), bytes=True)
-    image.imsave(png, pixels, format="png", metadata={"Software": None})
+    image.imsave(png, pixels, format="png")
     return png.getvalue()
 
 

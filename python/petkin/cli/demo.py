@@ -1,0 +1,105 @@
+"""Simulate a dynamic brain scan, fit a two-tissue model to every voxel, and write a report."""
+
+import argparse
+import shlex
+import time
+from pathlib import Path
+
+import numpy as np
+
+from petkin import io, simulate
+from petkin._types import Floats
+from petkin.cli import common, fit
+from petkin.preview import Preview
+
+STEM = "sub-demo"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    common.add_output_options(parser, default="petkin-demo")
+
+
+def run(args: argparse.Namespace) -> None:
+    print("Simulating a flumazenil scan with arterial blood", flush=True)
+    phantom = simulate.brain(
+        "flumazenil",
+        translation=0,
+        rotation=0,
+        noise=0.1,
+        shape=(88, 104, 76),
+        fwhm=5.0,
+        threads=args.threads,
+    )
+    image, blood, mask = _write_inputs(args, phantom)
+
+    words = [image, "--model", "2TCM", "--blood", blood, "--mask", mask, "-o", args.output]
+    words += ["--threads", args.threads] if args.threads else []
+    words += [] if args.report else ["--no-report"]
+    command = ["petkin", "fit", *map(str, words)]
+    print(f"Running {shlex.join(command)}", flush=True)
+    parser = argparse.ArgumentParser()
+    fit.configure(parser)
+    analysis = fit.Analysis(
+        parser.parse_args(command[2:], argparse.Namespace(command_line=command))
+    )
+    started = time.perf_counter()
+    maps, *report = analysis.run()
+    print(
+        f"Fitted {phantom.mask.sum():,} voxels in {time.perf_counter() - started:.1f} s, all told"
+    )
+    print(f"Maps:    {maps}")
+    if report:
+        print(f"Picture: {_write_picture(args, phantom, analysis.previews[0])}")
+        print(f"Report:  {report[0].absolute()}")
+
+
+def _outputs(args: argparse.Namespace) -> io.Outputs:
+    return io.Outputs(args.output, command_line=args.command_line, threads=args.threads)
+
+
+def _write_inputs(args: argparse.Namespace, phantom: simulate.BrainPhantom) -> tuple[Path, ...]:
+    scan, blood = phantom.scan, phantom.blood
+    samples = {"time": blood.time, "whole_blood_radioactivity": blood.whole_blood}
+    samples["AIF"] = blood.plasma
+    units = {name: {"Units": "s" if name == "time" else scan.units} for name in samples}
+    with _outputs(args) as out:
+        out.image(f"input/{STEM}_desc-truth_VT.nii.gz", _true_vt(phantom), scan.affine)
+        return (
+            out.scan(f"input/{STEM}_pet.nii", scan, None),
+            out.table(f"input/{STEM}_inputfunction.tsv", samples, **units),
+            out.image(f"input/{STEM}_mask.nii.gz", phantom.mask.astype(np.uint8), scan.affine),
+        )
+
+
+def _true_vt(phantom: simulate.BrainPhantom) -> Floats:
+    """Before the scanner's blur."""
+    by_label = np.full(max(phantom.names) + 1, np.nan, np.float32)
+    for label, name in phantom.names.items():
+        by_label[label] = phantom.parameters[name].get("VT", np.nan)
+    return by_label[phantom.labels.data]
+
+
+def _write_picture(args: argparse.Namespace, phantom: simulate.BrainPhantom, maps: Preview) -> Path:
+    import petkin
+    from petkin.report.gallery import Column, gallery
+
+    scan, mask = phantom.scan, phantom.mask
+    thalamus = next(label for label, name in phantom.names.items() if name == "TH")
+    x, _, z = np.argwhere(phantom.labels.data == thalamus).mean(axis=0).astype(int)
+    planes = np.s_[:, :, z + 1], np.s_[x + 5]
+    alone = np.full(mask.shape, np.nan)
+    for plane in planes:
+        fitted = petkin.fit(maps.model, scan.data[plane][mask[plane]], threads=args.threads)
+        alone[plane][mask[plane]] = fitted.estimate["VT"]
+    frame = int(np.searchsorted(scan.frames.end, 3000))
+    late, top = scan.data[..., frame], 1.15 * np.nanmax(_true_vt(phantom))
+    columns = [
+        Column("One frame of the scan", late, "kBq/mL", np.percentile(late[mask], 99.5), "gray"),
+        Column("True VT", _true_vt(phantom), "mL/cm³", top),
+        Column("VT, each voxel alone", alone, "mL/cm³", top),
+        Column("VT, priors shared", maps["VT"], "mL/cm³", top),
+        Column("Its uncertainty", maps["sd"], "SD", np.nanpercentile(maps["sd"], 99.5), "viridis"),
+    ]
+    with _outputs(args) as out:
+        out.path(f"{STEM}_overview.png").write_bytes(gallery(columns, planes))
+    return args.output / f"{STEM}_overview.png"

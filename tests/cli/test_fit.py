@@ -1,0 +1,273 @@
+"""`petkin fit` and `petkin blood` on files made with an ODE solver, and with none of petkin."""
+
+import json
+from functools import cache
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.integrate import solve_ivp
+
+from petkin.cli.main import main
+from petkin.models import MODELS
+
+EDGES = np.r_[0:120:10, 120:600:60, 600:5401:300]
+SAMPLES = np.r_[0:180:2, 180:600:30, 600:5401:150]
+DELAY = 7.0
+RATES = {  # K1, k2, k3, k4
+    "cerebellum": (0.20, 0.10, 0.0, 0.05),
+    "cortex": (0.25, 0.125, 0.06, 0.06),
+    "putamen": (0.30, 0.15, 0.12, 0.04),
+}
+VT = {"cerebellum": 2.0, "cortex": 4.0, "putamen": 8.0}
+
+
+def whole_blood(t):
+    t = np.maximum(t - 20, 0)
+    return 12 * t * np.exp(-t / 15) + 12 * (np.exp(-t / 2500) - np.exp(-t / 15))
+
+
+def parent_fraction(t):
+    return 0.15 + 0.85 / (1 + (np.maximum(t, 0) / 900) ** 1.5)
+
+
+@cache
+def curve(K1, k2, k3, k4, vB=0.05, metabolised=True):
+    def change(t, state):
+        free, bound, _ = state
+        blood = whole_blood(t - DELAY)
+        parent = 1.2 * blood * parent_fraction(t - DELAY) if metabolised else blood
+        binding = k3 * free - k4 * bound
+        signal = (1 - vB) * (free + bound) + vB * blood
+        return (K1 * parent - k2 * free - binding) / 60, binding / 60, signal
+
+    area = solve_ivp(change, (0, EDGES[-1]), [0, 0, 0], t_eval=EDGES, max_step=5, rtol=1e-7).y[2]
+    return np.diff(area) / np.diff(EDGES)
+
+
+def noisy(values, level, seed=0):
+    spread = level * np.sqrt(np.abs(values) * values.max() * 60 / np.diff(EDGES))
+    return values + spread * np.random.default_rng(seed).standard_normal(values.shape)
+
+
+def write_tacs(path, start=0, **columns):
+    columns = columns or {name: noisy(curve(*rates), 0.003) for name, rates in RATES.items()}
+    timing = {"frame_start": EDGES[:-1] + start, "frame_end": EDGES[1:] + start}
+    pd.DataFrame(timing | columns).to_csv(path, sep="\t", index=False)
+
+
+def write_blood(path, start=0, size=1.0):
+    columns = {
+        "time": SAMPLES + start,
+        "whole_blood_radioactivity": size * whole_blood(SAMPLES),
+        "plasma_radioactivity": size * 1.2 * whole_blood(SAMPLES),
+        "metabolite_parent_fraction": parent_fraction(SAMPLES),
+    }
+    pd.DataFrame(columns).to_csv(path, sep="\t", index=False)
+
+
+@pytest.fixture(autouse=True)
+def study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_tacs("sub-1_tacs.tsv")
+    write_blood("sub-1_recording-manual_blood.tsv")
+
+
+@pytest.fixture
+def image(tmp_path):
+    """Three slabs of tissue in air, and their labels."""
+    labels = np.zeros((20, 16, 14), np.int16)
+    labels[4:16, 4:12, 4:10] = np.repeat([1, 2, 3], 4)[:, None, None]
+    data = np.array([np.zeros(len(EDGES) - 1), *(curve(*r) for r in RATES.values())])[labels]
+    affine = np.diag([3, 3, 3, 1.0])
+    volumes = {"sub-1_pet": noisy(data, 0.02), "dseg": labels, "reference": labels == 1}
+    for name, volume in volumes.items():
+        nib.save(nib.Nifti1Image(volume.astype(np.float32), affine), f"{name}.nii.gz")
+    timing = {"FrameTimesStart": EDGES[:-1].tolist(), "FrameDuration": np.diff(EDGES).tolist()}
+    (tmp_path / "sub-1_pet.json").write_text(json.dumps(timing))
+    return labels
+
+
+def petkin(command):
+    return main([*command.split(), "-o", "out"])
+
+
+def table(options, model="2TCM", source="sub-1_tacs.tsv"):
+    assert petkin(f"fit {source} --model {model} --no-report {options}") == 0
+    return read(model, source.removesuffix("_tacs.tsv"))
+
+
+def read(model, stem="sub-1"):
+    return pd.read_csv(f"out/{stem}_model-{model}_kinpar.tsv", sep="\t", index_col="name")
+
+
+def sidecar(tmp_path, name):
+    return json.loads((tmp_path / "out" / f"sub-1_{name}.json").read_text())
+
+
+def medians(labels, model, measure):
+    values = nib.load(f"out/sub-1_model-{model}_meas-{measure}_mimap.nii.gz").get_fdata()
+    return [np.median(values[labels == label]) for label in (1, 2, 3)]
+
+
+def test_defaults_find_the_blood_the_delay_and_the_true_vt(tmp_path):
+    found = table("")
+    assert found.VT.to_dict() == pytest.approx(VT, rel=0.02)
+    assert ((found.VT_low < found.VT) & (found.VT_high > found.VT) & (found.VT_sd > 0)).all()
+    fields = sidecar(tmp_path, "model-2TCM_kinpar")
+    assert fields["Delay"] == pytest.approx(DELAY, abs=0.7)
+    assert fields["VT"]["Units"] == "mL/cm3"
+    assert any("blood.tsv" in source for source in fields["Sources"])
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_writes_its_table_and_report(tmp_path, model):
+    source = "" if MODELS[model].needs_blood else "--reference Cerebellum"
+    assert petkin(f"fit --model {model.lower()} sub-1_tacs.tsv {source}") == 0
+    putamen = read(model).loc["putamen"]
+    if "VT" in putamen:
+        assert pytest.approx(8, rel=0.15) == putamen.VT
+    elif "BPND" in putamen:
+        assert pytest.approx(3, rel=0.15) == putamen.BPND
+    else:
+        assert putamen.Ki > 0
+    assert "putamen" in (tmp_path / f"out/sub-1_model-{model}_report.html").read_text()
+
+
+def test_models_share_one_run_its_options_and_the_probability():
+    assert petkin("fit sub-1_tacs.tsv -m 1TCM 2TCM --fix VB=0.05 --prior k4=0.05,0.00001") == 0
+    one, two = read("1TCM"), read("2TCM")
+    assert one.probability["cerebellum"] > 0.5
+    assert two.probability["putamen"] > 0.99
+    assert (one.probability + two.probability).to_numpy() == pytest.approx(1, abs=1e-4)
+    assert [*one.vB, *two.vB, two.k4["cortex"]] == pytest.approx([0.05] * 7, rel=0.02)
+
+
+def test_sampling_agrees_with_variational_bayes_and_keeps_its_draws():
+    variational = table("--regions putamen")
+    sampled = table("--regions putamen --method mh --iterations 6000 --keep-samples")
+    draws = pd.read_csv("out/sub-1_model-2TCM_samples.tsv", sep="\t")
+    assert draws.VT.median() == pytest.approx(variational.VT.item(), rel=0.01)
+    assert sampled.VT_sd.item() == pytest.approx(variational.VT_sd.item(), rel=0.3)
+    assert sampled.r_hat.item() < 1.1
+
+
+def test_a_spoilt_frame_is_noticed_and_can_be_left_out_in_four_ways(tmp_path, caplog):
+    spoilt = np.arange(len(EDGES) - 1) == 31
+    values = noisy(curve(*RATES["putamen"]), 0.003) * np.where(spoilt, 3, 1)
+    write_tacs("sub-1_tacs.tsv", putamen=values)
+    assert table("").VT.item() > 8.3
+    assert "at frame 31" in caplog.text
+    (tmp_path / "w.csv").write_text("\n".join(map(str, np.diff(EDGES) * ~spoilt)))
+    for options in ("--keep-frames 0-30,32-", f"--end {EDGES[31]}", "--weights w.csv"):
+        assert table(options).VT.item() == pytest.approx(8, rel=0.02)
+    write_tacs("sub-1_tacs.tsv", putamen=values, weights=1.0 * ~spoilt)
+    assert table("").VT.to_dict() == pytest.approx({"putamen": 8}, rel=0.02)
+
+
+def test_a_bad_region_gets_a_status_and_no_number():
+    good = noisy(curve(*RATES["putamen"]), 0.003)
+    holed = np.where(EDGES[1:] == 900, np.nan, good)
+    write_tacs("sub-1_tacs.tsv", good=good, empty=0 * good, holed=holed)
+    found = table("")
+    assert found.status.to_list() == [0, 1, 2]
+    assert found.VT.isna().to_list() == [False, True, True]
+    assert table("--nan-is-missing").VT["holed"] == pytest.approx(8, rel=0.02)
+
+
+def test_an_image_derived_input_alone_and_with_samples():
+    cavity = curve(0, 0, 0, 0, vB=1.0)
+    write_tacs("a_tacs.tsv", LV=cavity, wall=noisy(curve(0.8, 0.2, 0, 0, 0.3, False), 0.003))
+    found = table("--idif lv", "1TCM", "a_tacs.tsv")
+    assert found.K1.to_dict() == pytest.approx({"wall": 0.8}, rel=0.03)
+    write_tacs("a_tacs.tsv", artery=0.6 * cavity, putamen=noisy(curve(*RATES["putamen"]), 0.003))
+    samples = pd.read_csv("sub-1_recording-manual_blood.tsv", sep="\t")
+    samples[samples.time.isin([300, 600, 1200, 2400, 3600, 5400])].to_csv("late.csv", index=False)
+    found = table("--idif artery --blood late.csv", source="a_tacs.tsv")
+    assert found.VT.item() == pytest.approx(8, rel=0.03)
+
+
+def test_processed_blood_gives_what_its_samples_give(tmp_path):
+    write_tacs("sub-1_tacs.tsv", start=45)
+    write_blood("sub-1_recording-manual_blood.tsv", start=45, size=1000 * 2 ** (45 / 1221.66))
+    clock = "--injection-start 45 --half-life C11 --units kBq/mL"
+    raw = table(f"{clock} --blood-units Bq/mL")
+    assert raw.VT.to_dict() == pytest.approx(VT, rel=0.02)
+    scan = f"--scan sub-1_tacs.tsv {clock} --blood-units Bq/mL"
+    assert petkin(f"blood sub-1_recording-manual_blood.tsv {scan}") == 0
+    processed = table(f"{clock} --blood out/sub-1_inputfunction.tsv")
+    assert processed.VT.to_numpy() == pytest.approx(raw.VT.to_numpy(), rel=1e-4)
+    assert "Parent fraction" in (tmp_path / "out/sub-1_desc-blood_report.html").read_text()
+
+
+def test_region_names_stay_text(tmp_path):
+    write_tacs("sub-1_tacs.tsv", **{"=1+<b>$x$": noisy(curve(*RATES["cortex"]), 0.003)})
+    assert petkin("fit sub-1_tacs.tsv --model 1TCM") == 0
+    assert read("1TCM").index.item() == "'=1+<b>$x$"
+    assert "=1+&lt;b&gt;$x$" in (tmp_path / "out/sub-1_model-1TCM_report.html").read_text()
+
+
+def test_an_image_gives_maps_inside_an_automatic_mask(tmp_path, image):
+    assert petkin("fit sub-1_pet.nii.gz --model 1TCM,2TCM --intervals") == 0
+    estimate = medians(image, "2TCM", "VT")
+    assert estimate == pytest.approx(list(VT.values()), rel=0.04)
+    assert np.less(medians(image, "2TCM", "VT_stat-low"), estimate).all()
+    assert min(medians(image, "2TCM", "VT_stat-sd")) > 0
+    assert medians(image, "2TCM", "probability")[2] > 0.9
+    status = nib.load("out/sub-1_model-2TCM_meas-status_mimap.nii.gz").get_fdata()
+    assert (status[image > 0] != 5).all()
+    assert status[0, 0, 0] == 5
+    assert sidecar(tmp_path, "model-2TCM_meas-K1_mimap")["Units"] == "mL/cm3/min"
+    assert "Voxel " in (tmp_path / "out/sub-1_model-1TCM+2TCM_report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        "reference.nii.gz",
+        "dseg.nii.gz --reference-labels 1",
+        "ref_tacs.tsv --keep-frames 1-19,21- --end 4800",
+    ],
+)
+def test_an_image_takes_its_reference_from_a_mask_labels_or_a_table(image, reference):
+    write_tacs("ref_tacs.tsv", reference=curve(*RATES["cerebellum"]))
+    fitted = "sub-1_pet.nii.gz --model SRTM --mask dseg.nii.gz --no-report"
+    assert petkin(f"fit {fitted} --reference {reference}") == 0
+    assert medians(image, "SRTM", "BPND")[1:] == pytest.approx([1, 3], rel=0.08)
+
+
+def test_prior_images_and_delay_maps_reach_the_fit(image):
+    for name, values in (("k4", 0.02 * (1 + image)), ("delay", np.where(image == 2, -20, DELAY))):
+        nib.save(nib.Nifti1Image(values, np.diag([3, 3, 3, 1.0])), f"{name}.nii")
+    fitted = "fit sub-1_pet.nii.gz --model 2TCM --mask dseg.nii.gz --independent"
+    assert petkin(f"{fitted} --no-report --prior-image k4 k4.nii 0.00001") == 0
+    assert medians(image, "2TCM", "k4") == pytest.approx([0.04, 0.06, 0.08], rel=0.02)
+    assert petkin(f"{fitted} --delay-map delay.nii") == 0
+    volumes = medians(image, "2TCM", "vB")
+    assert volumes[::2] == pytest.approx([0.05, 0.05], rel=0.1)
+    assert volumes[1] < 0.03
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("sub-1_tacs.tsv -m 4TCM", "no model '4TCM'; choose from 1TCM"),
+        ("sub-1_tacs.tsv -m SRTM", "sub-1_tacs.tsv: SRTM needs a reference region"),
+        ("sub-1_tacs.tsv -m SRTM --reference pons", "no region 'pons' among cerebellum"),
+        ("sub-1_tacs.tsv -m 1TCM --fix k3=0.1", "no parameter 'k3': 1TCM has K1"),
+        ("sub-1_tacs.tsv -m 1TCM --fix vB=5", "vB must be from 0 to"),
+        ("sub-1_tacs.tsv -m 1TCM --mask dseg.nii.gz", "is a table, so --mask does not apply"),
+        ("sub-1_tacs.tsv -m 1TCM --end 1", "no frame is left"),
+        ("sub-1_tacs.tsv -m 1TCM --blood gone.tsv", "gone.tsv: No such file"),
+        ("sub-1_tacs.tsv -m 1TCM --units Bq/mL --blood-units kBq/mL", "blood.tsv: the tissue has"),
+        ("sub-1_pet.nii.gz -m 1TCM --units Bq/mL --blood-units kBq/mL", "--blood-units"),
+        ("sub-1_pet.nii.gz -m SRTM --reference dseg.nii.gz", "dseg.nii.gz: it has 3 labels"),
+        ("sub-1_pet.nii.gz -m SRTM --reference sub-1_tacs.tsv", "tacs.tsv: it must hold one curve"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_nothing(tmp_path, image, capsys, command, cause):
+    before = set(tmp_path.iterdir())
+    assert petkin(f"fit {command}") == 2
+    assert cause in capsys.readouterr().err
+    assert set(tmp_path.iterdir()) == before

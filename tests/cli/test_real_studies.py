@@ -1,0 +1,51 @@
+"""Published studies through `petkin fit`, by the code of bench/real_blood.py."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+bench = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "bench/real_blood.py")))
+BASELINE = "ds004869/derivatives/{}/sub-01/ses-baseline/pet"
+
+
+@pytest.fixture(scope="module")
+def ds004869(real_data):
+    return bench.ds004869(real_data)
+
+
+def test_only_the_two_faulty_scans_are_refused_each_with_its_fault(ds004869):
+    refused = {scan: message for scan, message in ds004869.items() if isinstance(message, str)}
+    assert len(ds004869) == 54
+    assert list(refused) == [("sub-01", "ses-blocked"), ("sub-13", "ses-retest")]
+    mislabelled, disordered = refused.values()
+    assert "ses-blocked_recording-manual_blood.tsv" in mislabelled
+    assert "--blood-units" in mislabelled
+    assert "out of order: 133.8 s follows 178.2 s" in disordered
+
+
+def test_vt_is_plausible_repeatable_and_lowered_by_the_blocker(ds004869):
+    vt = bench.cortical_vt(ds004869)
+    assert vt.median(axis=1).between(1.2, 4.5).all()
+    assert np.nanmedian(bench.retest_variability(vt)) < 0.15
+    blocked = vt.xs("ses-blocked", level=1) / vt.xs("ses-baseline", level=1)
+    assert np.nanmedian(blocked) < 0.92
+
+
+def test_the_mislabelled_scan_is_fitted_once_its_unit_is_given(real_data, ds004869):
+    tacs = next(real_data.glob("ds004869/derivatives/petprep/sub-01/ses-blocked/pet/*_tacs.tsv"))
+    blocked = bench.fit(tacs, "--blood-units", "kBq/mL").VT
+    assert (blocked / ds004869["sub-01", "ses-baseline"].VT).median() == pytest.approx(0.9, abs=0.2)
+
+
+def test_raw_samples_agree_with_the_input_function_of_bloodstream(real_data, ds004869):
+    tacs = next((real_data / BASELINE.format("petprep")).glob("*_tacs.tsv"))
+    blood = next((real_data / BASELINE.format("bloodstream")).glob("*.tsv"))
+    ratio = ds004869["sub-01", "ses-baseline"].VT / bench.fit(tacs, "--blood", blood).VT
+    assert ratio.median() == pytest.approx(1, abs=0.03)
+
+
+def test_raw_pbr28_blood_gives_the_vt_of_the_processed_blood(real_data):
+    assert np.median(np.abs(bench.raw_over_processed(real_data) - 1)) < 0.05
