@@ -181,6 +181,18 @@ def test_parent_fractions_in_unlabelled_minutes_are_refused(tmp_path):
         io.load_blood([plasma, parent])
 
 
+def test_metabolites_that_were_measured_cannot_be_left_out(tmp_path):
+    plasma = write(tmp_path / "a_recording-one_blood.tsv", BIDS[:3], TIME, WHOLE, PLASMA)
+    assert io.load_blood(plasma).blood.plasma == pytest.approx(PLASMA)
+    parent = write(tmp_path / "a_recording-two_blood.tsv", BIDS[::3], TIME, PARENT)
+    assert_is_the_blood([plasma, parent])
+    with pytest.raises(InputError, match="metabolites are in a_recording-two"):
+        io.load_blood(plasma)
+    columns = TIME, WHOLE, PLASMA, ["n/a"] * len(TIME)
+    with pytest.raises(InputError, match="says MetaboliteAvail"):
+        io.load_blood(write(tmp_path / "b.tsv", BIDS, *columns, sidecar={"MetaboliteAvail": True}))
+
+
 def test_only_a_scans_own_blood_is_found(tmp_path):
     raw = tmp_path / "sub-1/pet"
     for name in ("trc-a_recording-manual", "trc-a_recording-autosampler", "trc-b_recording-manual"):

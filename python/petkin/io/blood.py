@@ -1,5 +1,6 @@
 """From blood files to an input function on a scan's clock and in its unit."""
 
+import glob
 import logging
 from collections.abc import Sequence
 from os import PathLike
@@ -69,6 +70,8 @@ def load_blood(
     for path in files:
         with naming(path):
             tables.append(read_blood_table(path, time_unit))
+    if not any(table.has_metabolites for table in tables):
+        _check_metabolites_unmeasured(tables)
     stated = [units or t.units[name] for t in tables for name in ACTIVITIES if name in t.values]
     stated_unit = standard_unit(next(filter(None, stated), None))
     tissue_unit = None if acquisition is None else acquisition.units
@@ -153,6 +156,19 @@ def write_input_function(
         DispersionCorrected=steps.dispersion > 0,
         Processing=steps.describe(),
     )
+
+
+def _check_metabolites_unmeasured(tables: Sequence[BloodTable]) -> None:
+    """Leaving out metabolites that were measured would lower VT severalfold."""
+    for table in tables:
+        with naming(table.path):
+            if table.promises_metabolites:
+                raise InputError("its sidecar says MetaboliteAvail, but the column is empty")
+            scan, named, _ = table.path.name.partition("_recording-")
+            others = table.path.parent.glob(f"{glob.escape(scan)}_recording-*_blood.tsv")
+            for other in others if named else ():
+                if read_blood_table(other).has_metabolites:
+                    raise InputError(f"the metabolites are in {other.name}; give that file too")
 
 
 def _unit_sizes(

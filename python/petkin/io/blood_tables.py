@@ -48,6 +48,12 @@ class BloodTable:
     units: dict[str, str | None]
     #: Seconds of dispersion that the sidecar says are not yet corrected.
     dispersion: float
+    #: Whether the sidecar says that metabolites were measured, and there is a column for them.
+    promises_metabolites: bool
+
+    @property
+    def has_metabolites(self) -> bool:
+        return "parent_fraction" in self.values or "parent_plasma" in self.values
 
 
 def read_blood_table(path: Path, time_unit: str | None = None) -> BloodTable:
@@ -55,7 +61,8 @@ def read_blood_table(path: Path, time_unit: str | None = None) -> BloodTable:
     table, fields = read_table(path), read_sidecar(path)
     timing = _time_columns(table)
     values, units, origin = {}, {}, dict[str, str]()
-    for column, quantity in _quantities(table, timing).items():
+    quantities = _quantities(table, timing)
+    for column, quantity in quantities.items():
         numbers = np.clip(table.numbers(column, missing=True), -1e30, 1e30)
         # An empty or zero column is how templates say that something was not measured.
         if not np.nan_to_num(numbers).any():
@@ -73,7 +80,11 @@ def read_blood_table(path: Path, time_unit: str | None = None) -> BloodTable:
         frames = Frames(*table_times(table))
         for quantity, averages in values.items():
             time, values[quantity] = interpolate_frames(frames, averages)
-    return BloodTable(path, time, values, units, _dispersion(fields))
+    # Converters also say so of plasma that is already corrected, and then leave the column out.
+    promised = (
+        _truth(fields, "MetaboliteAvail") is True and "parent_fraction" in quantities.values()
+    )
+    return BloodTable(path, time, values, units, _dispersion(fields), promised)
 
 
 def _name_and_unit(column: str) -> tuple[str, str | None]:
@@ -175,13 +186,18 @@ def _seconds(table: Table, column: str, unit: str | None, values: dict[str, Floa
 
 
 def _dispersion(fields: dict[str, Any]) -> float:
-    if str(_scalar(fields.get("DispersionCorrected"))).lower() not in ("false", "0"):
+    if _truth(fields, "DispersionCorrected") is not False:
         return 0.0
     constant = _scalar(fields.get("DispersionConstant", 0.0))
     try:
         return float(constant)
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"its DispersionConstant is {constant!r}, not seconds") from None
+
+
+def _truth(fields: dict[str, Any], name: str) -> bool | None:
+    stated = str(_scalar(fields.get(name))).lower()
+    return {"true": True, "1": True, "false": False, "0": False}.get(stated)
 
 
 def _scalar(value: Any) -> Any:
