@@ -51,6 +51,26 @@ class ActiveSet {
     }
   }
 
+  /// Takes back the shrinkage of solve(): least squares on the atoms that it chose.
+  void unshrink(double threshold) {
+    for (int i = 0; i < size; ++i) coefficient += threshold * sign_[i] * inverse.col(i);
+  }
+
+  /// Least squares on up to kSlots given atoms.
+  template <class GramColumn>
+  void solve_exactly(const PerAtom& correlation, const GramColumn& gram_column,
+                     std::span<const int> atoms) {
+    size = 0;
+    coefficient.setZero();
+    for (const int next : atoms) {
+      double excess = correlation[next];
+      for (int i = 0; i < size; ++i) excess -= coefficient[i] * columns_(next, i);
+      atom[size] = next;
+      columns_.col(size) = gram_column(next);
+      coefficient = admit(excess);
+    }
+  }
+
  private:
   static constexpr int kMaxSteps = 100;
   static constexpr double kTolerance = 1e-8;

@@ -47,6 +47,14 @@ class Dictionary {
                  non_negative);
   }
 
+  /// Least squares on the given atoms.
+  void fit_exactly(const Eigen::VectorXd& curve, const Eigen::VectorXd& weights,
+                   std::span<const int> chosen, ActiveSet& active) const {
+    active.solve_exactly(
+        correlate([&](Index k) { return weights[k] * curve[k]; }),
+        [&](int j) { return gram_column(j, weights); }, chosen);
+  }
+
   /// The sum of the active atoms, each times its entry of `amounts`.
   void combine(const ActiveSet& active, const ActiveSet::PerSlot& amounts,
                Eigen::VectorXd& curve) const {

@@ -123,11 +123,11 @@ class Fit:
     def curves(self) -> Floats:
         """The fitted curves ``[..., frame]``."""
         normal, model = self.estimates.normal, self.model
-        values = dict(zip(model.parameters, self.estimates.estimate, strict=False))
-        if normal is not None and self.estimates.quantiles is not None:
-            # The medians of correlated parameters need not be a good fit together; the mode is.
-            means = zip(model.parameters, normal, strict=False)
-            values = {name: model.scale(name).to_natural(mean) for name, mean in means}
+        if normal is None or self.estimates.quantiles is None:
+            return self._by_frame(model.fitted(self.estimates))
+        # The medians of correlated parameters need not be a good fit together; the mode is.
+        means = zip(model.parameters, normal, strict=False)
+        values = {name: model.scale(name).to_natural(mean) for name, mean in means}
         return self._by_frame(model.predict(**{**values, **model.fixed}))
 
     def band(self, level: float = 0.95) -> tuple[Floats, Floats]:

@@ -52,6 +52,11 @@ class Model(ABC):
         """The curves ``[..., frame]`` for parameters that broadcast together."""
         raise InputError(f"{self.name} fits a transform of the data and predicts no curve")
 
+    def fitted(self, estimates: Estimates) -> Floats:
+        """The curves that `solve` found, as (curves, frames), and NaN in frames it leaves out."""
+        values = dict(zip(self.parameters, estimates.estimate, strict=False))
+        return self.predict(**{**values, **self.fixed})
+
     def __repr__(self) -> str:
         fixed = "".join(f", {name}={value:g}" for name, value in self.fixed.items())
         return f"<{self.name}: {len(self.frames)} frames{fixed}>"

@@ -44,6 +44,8 @@ class Estimates:
     #: Rows of `quantity * QUANTILES + i` and of `quantity * draws + i`.
     quantiles: Floats | None = None
     draws: Floats | None = None
+    #: Rows that a linear model needs, besides its estimates, to draw the fitted curves.
+    shape: Floats | None = None
 
     def arrays(self) -> dict[str, Array]:
         named = {field.name: getattr(self, field.name) for field in fields(self)}

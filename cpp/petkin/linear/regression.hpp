@@ -1,0 +1,54 @@
+// The graphical and multilinear methods: one regression between a curve, its running integral and
+// one or two curves that come from the input.
+//
+// It is solved in the space of the curves, not on a plot's axes. That is the plot's regression
+// with the frames' weights carried onto its axes, and it never divides by a noisy value. The noise
+// is followed through the running integral into every uncertainty.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "petkin/linear/weighting.hpp"
+
+namespace petkin {
+
+struct Regression {
+  enum class Form : std::uint8_t {
+    /// curve = a . columns (Patlak). Needs two columns.
+    kPlain,
+    /// curve = a . columns + b integral (MA1, MRTM)
+    kMultilinear,
+    /// integral = a . columns + b curve (Logan). Noise draws b towards zero; the SDs include an
+    /// estimate of that bias.
+    kLogan,
+  };
+
+  /// `above / below + shift`, where each is given by its coefficients of (a1, a2, b, 1). Except in
+  /// the plain form, the first outcome's ratio must be positive, and decides the status.
+  struct Outcome {
+    std::array<double, 4> above;
+    std::array<double, 4> below{0, 0, 0, 1};
+    double shift = 0;
+  };
+
+  Form form = Form::kPlain;
+  /// One or two curves of one value a frame. Integrals are over minutes.
+  std::vector<std::vector<double>> columns;
+  /// Taken from every curve first, such as the blood's share. Empty, or one value a frame.
+  std::vector<double> offset;
+  /// The first frame of the regression. Earlier ones only add to the integral.
+  Index first_frame = 0;
+  /// Weigh the points of the Logan or Patlak plot equally, whatever the noise.
+  bool unweighted_plot = false;
+  std::vector<Outcome> outcomes;
+};
+
+/// Writes `estimate` and `sd`, a row an outcome, `status` and `degrees_of_freedom`. `early_area`,
+/// if not null, gets the part of each curve's integral that is due to frames before the first.
+void fit_regression(const Regression& regression, const Weighting& weighting, const Curves& curves,
+                    const Posteriors& out, float* early_area = nullptr,
+                    const Execution& execution = {});
+
+}  // namespace petkin

@@ -1,0 +1,31 @@
+#include "petkin/linear/running_integral.hpp"
+
+#include <algorithm>
+
+#include "petkin/support/require.hpp"
+
+namespace petkin {
+
+RunningIntegral::RunningIntegral(const Frames& frames) {
+  require(frames.start.size() == frames.duration.size(), "each frame needs a start and a duration");
+  double last_end = 0;
+  double last_mid = 0;
+  for (Index k = 0; k < frames.size(); ++k) {
+    const double start = frames.start[k] / 60;
+    const double minutes = frames.duration[k] / 60;
+    const double mid = start + minutes / 2;
+    const double gap = k == 0 ? std::max(start, 0.0) : start - last_end;
+    const double share = gap == 0 ? 0 : (last_end + gap / 2 - last_mid) / (mid - last_mid);
+    if (k > 0) later.back() += gap * (1 - share);
+    later.push_back(gap * share + minutes);
+    own.push_back(gap * share + minutes / 2);
+    // A frame much longer than the last would magnify that one's noise.
+    const double known =
+        k == 0 ? 0 : std::min(1.0, 4 * frames.duration[k - 1] / frames.duration[k]);
+    bend.push_back(known == 0 ? 0 : known * minutes * minutes / 12 / (mid - last_mid));
+    last_end = start + minutes;
+    last_mid = mid;
+  }
+}
+
+}  // namespace petkin

@@ -1,0 +1,33 @@
+// The covariance of a weighted fit whose weights are not exactly the inverse variances.
+// Internal to the core.
+#pragma once
+
+#include "petkin/support/cholesky.hpp"
+
+namespace petkin {
+
+/// `level * inverse * spread * inverse`, where `inverse` is that of X'WX and `spread` is X'WVWX.
+template <int N>
+PETKIN_INLINE Symmetric<N> sandwich(const Symmetric<N>& inverse, const Symmetric<N>& spread,
+                                    const Lanes& level) {
+  Symmetric<N> result;
+  PETKIN_UNROLL for (int i = 0; i < N; ++i) {
+    Vector<N> row;
+    PETKIN_UNROLL for (int j = 0; j < N; ++j) row[j] = inverse(i, j);
+    row = inverse * (spread * row);
+    PETKIN_UNROLL for (int j = 0; j <= i; ++j) result(i, j) = level * row[j];
+  }
+  return result;
+}
+
+/// For the same two matrices, this is the part of the noise that the fit absorbs.
+template <int N>
+PETKIN_INLINE Lanes trace_of_product(const Symmetric<N>& a, const Symmetric<N>& b) {
+  Lanes total = 0.0F;
+  PETKIN_UNROLL for (int i = 0; i < N; ++i) {
+    PETKIN_UNROLL for (int j = 0; j <= i; ++j) total += (i == j ? 1.0F : 2.0F) * a(i, j) * b(i, j);
+  }
+  return total;
+}
+
+}  // namespace petkin

@@ -1,0 +1,49 @@
+"""The simplified reference tissue model by basis functions."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._native import core
+from petkin._types import Floats, Progress
+from petkin.basis import interpolate_frames
+from petkin.curves import Curves
+from petkin.frames import Frames
+from petkin.linear.rates import checked_rates
+from petkin.models.estimates import Estimates
+from petkin.models.linear import LinearModel
+from petkin.models.reference import SRTM
+from petkin.models.settings import Settings
+
+
+class BasisSRTM(LinearModel):
+    """`SRTM` by least squares over a grid of rates, without priors: BPND, R1 and k2.
+
+    Parameters
+    ----------
+    frames : Frames
+    reference : (frames,) array_like
+    rates : array_like, optional
+        The values of k2 / (1 + BPND) to try, per minute. The best is refined, but no estimate lies
+        outside them. By default there are 40, from 0.4 to 80 over the length of the scan.
+    """
+
+    name = "BasisSRTM"
+    needs_blood = False
+    parameters = ("BPND", "R1", "k2")
+
+    def __init__(
+        self, frames: Frames, reference: ArrayLike, rates: ArrayLike | None = None
+    ) -> None:
+        super().__init__(frames)
+        self.reference = self._typical = self._checked_reference(reference)
+        self.rates = checked_rates(rates, frames, np.geomspace(0.4, 80, 40), most=1000)
+        self._source = interpolate_frames(frames, self.reference)
+
+    def solve(self, curves: Curves, settings: Settings, progress: Progress | None) -> Estimates:
+        self._require_frames(settings, 4)
+        job = self._job(curves, settings, progress)
+        core.fit_basis_srtm(job, *self._source, self.rates)
+        return job.out
+
+    def predict(self, **parameters: ArrayLike) -> Floats:
+        return SRTM(self.frames, self.reference).predict(**parameters)

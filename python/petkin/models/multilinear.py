@@ -1,0 +1,187 @@
+"""The graphical and multilinear models whose input is a region without specific binding."""
+
+import logging
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._native import progress_between
+from petkin._types import Floats, Progress
+from petkin.curves import Curves
+from petkin.errors import InputError
+from petkin.frames import Frames
+from petkin.linear.groups import Groups
+from petkin.linear.integral import running_integral
+from petkin.models.estimates import Estimates
+from petkin.models.regression import A1, A2, B, Form, Outcome, RegressionModel
+from petkin.models.settings import Settings
+
+log = logging.getLogger(__name__)
+
+#: Per minute, with the SD of its logarithm: for curves that say nothing of k2'.
+TYPICAL_K2PRIME = (0.1, 1.0)
+#: An error in k2' that is smaller than this share adds nothing to the SDs.
+NEGLIGIBLE_SPREAD = 0.01
+
+
+class ReferenceRegression(RegressionModel):
+    """`reference` has one value a frame. `t_star` is in seconds, or chosen from the data."""
+
+    needs_blood = False
+
+    def __init__(self, frames: Frames, reference: ArrayLike, t_star: float | None = None) -> None:
+        super().__init__(frames, t_star)
+        self.reference = self._typical = self._checked_reference(reference)
+        self._integral = running_integral(frames, self.reference)
+
+    def _columns(self) -> list[Floats]:
+        return [self._integral, self.reference]
+
+
+class PatlakRef(ReferenceRegression):
+    """The Patlak plot against a reference region: its slope Ki, and its intercept V0."""
+
+    name = "PatlakRef"
+    parameters = ("Ki", "V0")
+    _form = Form.PLAIN
+
+    def _outcomes(self) -> Sequence[Outcome]:
+        return Outcome(A1), Outcome(A2)
+
+    def __init__(self, frames: Frames, reference: ArrayLike, t_star: float | None = None) -> None:
+        super().__init__(frames, reference, t_star)
+        self.units = {"Ki": "1/min", "V0": "1"}
+
+    def _equation(self, *parameters: Floats) -> tuple[Sequence[Floats], Floats]:
+        return parameters, np.zeros(())
+
+
+class MRTM1(ReferenceRegression):
+    """Ichise's multilinear reference tissue model: BPND, R1 and k2, with k2prime = k2 / R1."""
+
+    name = "MRTM1"
+    parameters = ("BPND", "R1", "k2")
+    derived = ("k2prime",)
+    # Late frames alone cannot tell three unknowns apart.
+    _t_star_range = (0, 0.15)
+    _form = Form.MULTILINEAR
+
+    def _outcomes(self) -> Sequence[Outcome]:
+        return Outcome(-A1, B, -1), Outcome(A2), Outcome(A1), Outcome(A1, A2)
+
+    def _equation(self, *parameters: Floats) -> tuple[Sequence[Floats], Floats]:
+        BPND, R1, k2 = parameters
+        return [k2, R1], k2 / (1 + BPND)
+
+
+class SharedEfflux(ReferenceRegression):
+    """A model with one efflux rate of the reference region, `k2prime` per minute, for all curves.
+
+    By default it is estimated by `MRTM1` where binding is highest, and its error enters the SDs.
+    """
+
+    # With one tissue in each region, the equation holds from the injection on.
+    _t_star_range = (0, 0.5)
+
+    def __init__(
+        self,
+        frames: Frames,
+        reference: ArrayLike,
+        k2prime: float | None = None,
+        t_star: float | None = None,
+    ) -> None:
+        super().__init__(frames, reference, t_star)
+        if k2prime is not None and not k2prime > 0:
+            raise InputError(f"k2prime must be positive, not {k2prime:g}")
+        self.k2prime = None if k2prime is None else float(k2prime)
+        self._k2prime_spread = 0.0
+
+    def adapted_to(self, curves: Curves, settings: Settings) -> Self:
+        if self.k2prime is not None:
+            return super().adapted_to(curves, settings)
+        groups = self._groups(curves, settings)
+        rate, spread = self._estimate_k2prime(groups, settings)
+        model = self._with(k2prime=rate)
+        if self.t_star is None:
+            model = model._with_t_star(groups, settings)
+        return model._with(_k2prime_spread=spread)
+
+    def solve(self, curves: Curves, settings: Settings, progress: Progress | None) -> Estimates:
+        if self._k2prime_spread < NEGLIGIBLE_SPREAD:
+            return super().solve(curves, settings, progress)
+        out = super().solve(curves, settings, progress_between(progress, 0, 0.5))
+        moved = self._with(k2prime=self._rate() * np.exp(self._k2prime_spread), _k2prime_spread=0)
+        other = moved.solve(curves, settings, progress_between(progress, 0.5, 1))
+        with np.errstate(all="ignore"):
+            np.fmax(out.sd, np.hypot(out.sd, other.estimate - out.estimate), out=out.sd)
+        return out
+
+    def _columns(self) -> list[Floats]:
+        return [self._integral + self.reference / self._rate()]
+
+    def _rate(self) -> float:
+        if self.k2prime is None:
+            raise InputError(f"{self.name} has no k2prime yet: give one, or use the fit's model")
+        return self.k2prime
+
+    def _estimate_k2prime(self, groups: Groups, settings: Settings) -> tuple[float, float]:
+        """The rate and the SD of its logarithm. Only the early frames tell it, so all are used."""
+        free = MRTM1(self.frames, self.reference, t_star=0)
+        (binding, *_, rates), (*_, sds) = free._sound_fit(groups.means, settings)
+        known = (rates > 2 * sds) & (sds > 0)
+        if not known.any():
+            log.warning(
+                "no curve determines k2prime; %s takes %g/min", self.name, TYPICAL_K2PRIME[0]
+            )
+            return TYPICAL_K2PRIME
+        order = np.flatnonzero(known)[np.argsort(rates[known])]
+        rates, spreads = rates[order], sds[order] / rates[order]
+        trust = np.cumsum((binding[order] / np.maximum(spreads, NEGLIGIBLE_SPREAD)) ** 2)
+        median = np.searchsorted(trust, trust[-1] / 2)
+        return float(rates[median]), float(spreads[median])
+
+
+class MRTM2(SharedEfflux):
+    """`MRTM1` with k2prime shared, which is far less noisy: BPND and R1."""
+
+    name = "MRTM2"
+    parameters = ("BPND", "R1")
+    _form = Form.MULTILINEAR
+
+    def __init__(
+        self,
+        frames: Frames,
+        reference: ArrayLike,
+        k2prime: float | None = None,
+        t_star: float | None = None,
+    ) -> None:
+        if k2prime == np.inf:
+            raise InputError("MRTM2 needs a finite k2prime")
+        super().__init__(frames, reference, k2prime, t_star)
+
+    def _outcomes(self) -> Sequence[Outcome]:
+        return Outcome(-A1, B, -1), Outcome(A1 / self._rate())
+
+    def _equation(self, *parameters: Floats) -> tuple[Sequence[Floats], Floats]:
+        BPND, R1 = parameters
+        return [R1 * self._rate()], R1 * self._rate() / (1 + BPND)
+
+
+class LoganRef(SharedEfflux):
+    """The reference Logan plot: BPND, its slope less one, and its intercept.
+
+    ``k2prime=math.inf`` leaves out the reference region's term, as some programs do.
+    """
+
+    name = "LoganRef"
+    parameters = ("BPND", "intercept")
+    _form = Form.LOGAN
+
+    def _outcomes(self) -> Sequence[Outcome]:
+        return Outcome(A1, shift=-1), Outcome(B)
+
+    def _equation(self, *parameters: Floats) -> tuple[Sequence[Floats], Floats]:
+        BPND, intercept = parameters
+        return [-(1 + BPND) / intercept], -1 / intercept

@@ -1,0 +1,150 @@
+"""The graphical and multilinear models' common part: one regression on the frames after t*."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from enum import IntEnum
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._native import core
+from petkin._types import Floats, Progress
+from petkin.curves import Curves
+from petkin.errors import InputError
+from petkin.frames import Frames
+from petkin.linear.groups import Groups, group_curves
+from petkin.linear.integral import solve_washout
+from petkin.linear.settling import candidate_frames, first_settled
+from petkin.models.estimates import Estimates, Status
+from petkin.models.linear import LinearModel
+from petkin.models.settings import Noise, Settings
+
+#: The regression's coefficients, from which each outcome is written.
+A1, A2, B, ONE = np.eye(4)
+
+
+class Form(IntEnum):
+    #: curve = a . columns
+    PLAIN = 0
+    #: curve = a . columns + b integral
+    MULTILINEAR = 1
+    #: integral = a . columns + b curve
+    LOGAN = 2
+
+
+class Outcome(NamedTuple):
+    """``above / below + shift``, each side being a sum of multiples of A1, A2, B and ONE."""
+
+    above: Floats
+    below: Floats = ONE
+    shift: float = 0.0
+
+
+class RegressionModel(LinearModel):
+    """It uses the frames whose middle is at or after `t_star` seconds.
+
+    Frame weights are carried onto a plot's axes. Equal weights ask for the classic unweighted plot.
+    """
+
+    _form: ClassVar[Form]
+    #: As shares of the scan: t* is chosen earlier than the first only if the data prove that
+    #: harmless, and never later than the second.
+    _t_star_range: ClassVar[tuple[float, float]] = (0.33, 0.5)
+
+    def __init__(self, frames: Frames, t_star: float | None) -> None:
+        super().__init__(frames)
+        if t_star is not None and not 0 <= t_star <= frames.mid[-1]:
+            raise InputError(f"t* must be from 0 to {frames.mid[-1]:g} s, not {t_star:g} s")
+        self.t_star = None if t_star is None else float(t_star)
+
+    def adapted_to(self, curves: Curves, settings: Settings) -> Self:
+        if self.t_star is not None:
+            return self
+        return self._with_t_star(self._groups(curves, settings), settings)
+
+    def solve(self, curves: Curves, settings: Settings, progress: Progress | None) -> Estimates:
+        first, columns = self._first_frame(), self._columns()
+        self._require_frames(settings, self._unknowns() + 1, first)
+        if not np.any(columns[-1][first:]):
+            raise InputError(f"the input of {self.name} has no activity after t*")
+        job = self._job(curves, settings, progress, shape_rows=int(self._form != Form.PLAIN))
+        outcomes = [(*above, *below, shift) for above, below, shift in self._outcomes()]
+        unweighted = _is_uniform(settings.noise)
+        core.fit_regression(job, self._form, columns, self._offset(), first, unweighted, outcomes)
+        return job.out
+
+    def predict(self, **parameters: ArrayLike) -> Floats:
+        """The curves that obey the model's equation from the injection on, not only after t*."""
+        if parameters.keys() - self.fixed.keys() != set(self.parameters):
+            raise InputError(
+                f"{self.name} needs {', '.join(self.parameters)}, but has {', '.join(parameters)}"
+            )
+        return self._curves(parameters, np.zeros(()), 0)
+
+    def fitted(self, estimates: Estimates) -> Floats:
+        values = dict(zip(self.parameters, estimates.estimate, strict=False))
+        area = np.zeros(()) if estimates.shape is None else estimates.shape[0]
+        return self._curves(values, area, self._first_frame())
+
+    @abstractmethod
+    def _columns(self) -> list[Floats]:
+        """The one or two curves that come from the input."""
+
+    @abstractmethod
+    def _outcomes(self) -> Sequence[Outcome]:
+        """One for each of `quantities`."""
+
+    @abstractmethod
+    def _equation(self, *parameters: Floats) -> tuple[Sequence[Floats], Floats]:
+        """The `amounts` and `rate` in ``curve = amounts . columns - rate * integral``."""
+
+    def _offset(self) -> Floats:
+        """What is taken from every curve before the regression."""
+        return np.zeros(len(self.frames))
+
+    def _unknowns(self) -> int:
+        return len(self._columns()) + (self._form != Form.PLAIN)
+
+    def _first_frame(self) -> int:
+        return int(np.searchsorted(self.frames.mid, (self.t_star or 0) * (1 - 1e-6)))
+
+    def _curves(self, values: Mapping[str, ArrayLike], area: Floats, first: int) -> Floats:
+        with np.errstate(all="ignore"):
+            arrays = np.broadcast_arrays(*(values[name] for name in self.parameters))
+            amounts, rate = self._equation(*arrays)
+            drive = np.stack(amounts, axis=-1) @ self._columns()
+            curves = solve_washout(self.frames, drive, rate, area, first)
+            return curves + self._offset().astype(np.float32)
+
+    def _groups(self, curves: Curves, settings: Settings) -> Groups:
+        return group_curves(curves, settings.noise.constant, settings.noise.proportional)
+
+    def _sound_fit(self, curves: Floats, settings: Settings) -> tuple[Floats, Floats]:
+        """Estimates and SDs as (quantities, curves), and NaN where the fit is in any doubt."""
+        out = self.solve(Curves(curves), replace(settings, threads=1), None)
+        sound = out.status == Status.SOUND
+        return np.where(sound, out.estimate, np.nan), np.where(sound, out.sd, np.nan)
+
+    def _with_t_star(self, groups: Groups, settings: Settings) -> Self:
+        self._require_frames(settings, self._unknowns() + 1)
+        counted = np.isfinite(settings.noise.constant)
+        usual, latest = np.multiply(self._t_star_range, self.frames.end[-1])
+        firsts = candidate_frames(self.frames, counted, self._unknowns(), latest)
+        models = [self._with(t_star=max(float(self.frames.start[k]), 0.0)) for k in firsts]
+        count, samples, frames = groups.members.shape
+        curves = np.vstack([groups.means, groups.members.reshape(-1, frames)])
+        outcome, sd = np.array([m._sound_fit(curves, settings) for m in models])[:, :, 0].swapaxes(
+            0, 1
+        )
+        member_sd = np.sort(sd[:, count:].reshape(len(models), count, samples))[..., samples // 2]
+        # The residuals of an early start show its misfit as well as the noise.
+        member_sd = np.fmin.accumulate(member_sd[::-1])[::-1]
+        ratio = outcome[:, :count] - self._outcomes()[0].shift
+        early = self.frames.mid[firsts] < usual
+        return models[first_settled(ratio, sd[:, :count], member_sd, early)]
+
+
+def _is_uniform(noise: Noise) -> bool:
+    return not noise.proportional.any() and np.ptp(noise.constant[np.isfinite(noise.constant)]) == 0
