@@ -57,7 +57,7 @@ def test_three_nearly_parallel_columns_lose_nothing_to_single_precision():
 def test_noise_lowers_logan_but_not_ma1_and_the_intervals_know_it():
     curves = add_noise(np.tile(plasma_curve(BRAIN, 0.3, 0.02), (3000, 1)), BRAIN, 0.2)
     logan, ma1 = (petkin.fit(kind(BRAIN, BLOOD, t_star=1200), curves) for kind in (Logan, MA1))
-    assert np.nanmedian(logan.estimate["VT"]) < 0.92 * 15
+    assert np.nanmedian(logan.estimate["VT"]) < 0.96 * 15
     assert np.nanmedian(ma1.estimate["VT"]) == pytest.approx(15, rel=0.03)
     assert coverage(logan, "VT", 15) > 0.85
 

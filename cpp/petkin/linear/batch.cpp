@@ -57,7 +57,8 @@ void Batch::load(const Curves& curves, Index first, Index from, int unknowns) {
     peak = 0.0F;
     for (const Lanes& sample : value) peak = max(peak, sample);
   }
-  flag(degrees_of_freedom < 1.0F, Status::kNotFinite);
+  // The squares of a larger curve would overflow.
+  flag((degrees_of_freedom < 1.0F) | (peak > 1e12F), Status::kNotFinite);
   flag(peak <= 0.0F, Status::kNoSignal);
   floor = Noise::kFloor * peak;
 }

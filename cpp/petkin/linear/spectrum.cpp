@@ -19,7 +19,7 @@ constexpr double kThreshold = 1;
 /// In noise variances: what a compartment, with its two unknowns, must explain to count.
 constexpr double kEvidence = 9;
 /// As a share of the curve: misfit that the spacing of the rates alone can leave.
-constexpr double kResolution = 3e-4;
+constexpr double kResolution = 1.5e-3;
 
 /// Each compartment is two neighbouring atoms, whose mix stands for any rate near them.
 struct Compartments {
@@ -108,8 +108,10 @@ class Solver {
     return faster / (active_.coefficient[2 * compartment] + faster);
   }
 
+  double unresolved() const { return kResolution * kResolution * energy_; }
+
   double noise_level(double squares, int unknowns) const {
-    return (squares + kResolution * kResolution * energy_) / std::max(counted_ - unknowns, 1.0);
+    return (squares + unresolved()) / std::max(counted_ - unknowns, 1.0);
   }
 
   double squares() {
@@ -243,14 +245,14 @@ class Solver {
     Trial current = settle(gather());
     while (current.compartments.count > 0) {
       const Trial fewer = without_one(current.compartments);
-      const bool needed = fewer.squares - current.squares > kEvidence * level;
+      const bool needed = fewer.squares - current.squares > kEvidence * level + unresolved();
       if (needed && current.compartments.count <= Spectrum::kMostOrder) break;
       current = fewer;
     }
     while (model_.reference && current.compartments.count < 2) {
       const Trial more = with_another(current.compartments);
       const double left = noise_level(more.squares, 2 * more.compartments.count + 1);
-      if (!(current.squares - more.squares > 2 * kEvidence * left)) break;
+      if (!(current.squares - more.squares > 2 * kEvidence * left + unresolved())) break;
       current = more;
     }
     found_ = current.compartments;
