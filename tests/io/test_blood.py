@@ -162,6 +162,7 @@ def test_a_zero_for_a_lost_sample_is_left_out(tmp_path):
         (BIDS, (TIME, WHOLE, PLASMA, PARENT / np.where(TIME == 600, 10, 1)), "sample at 600 s"),
         (BIDS, (np.where(TIME == 60, np.nan, TIME), WHOLE, PLASMA, PARENT), "line 6.*no time"),
         (BIDS, (TIME[4:], WHOLE[4:], PLASMA[4:], PARENT[4:]), "misses a bolus's peak"),
+        (BIDS, (TIME, WHOLE, PLASMA, 1 - PARENT), "must be the fraction of metabolites"),
         (["time", "plasma", "metabolites"], (TIME, PLASMA, 1 - PARENT), "what metabolites holds"),
         (["time", "plasma", "Cp"], (TIME, PLASMA, PLASMA), "hold the same thing"),
         (["time", "plasma", "parent"], (TIME, PLASMA, 100 * PARENT), "percentage or an activity"),

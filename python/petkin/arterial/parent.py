@@ -57,6 +57,11 @@ def fit_parent_fraction(
     samples = Recording(time, parent_fraction=fraction).parent_fraction
     # Blood holds no tracer at the injection, so a 0 or a 1 there is only a convention.
     samples = samples[samples.time > 0]
+    if len(samples) > 2 and samples.values[0] < 0.25 < samples.values[-1] - samples.values[0]:
+        raise InputError(
+            f"the parent fraction climbs from {samples.values[0]:.2g} to {samples.values[-1]:.2g}, "
+            "so it must be the fraction of metabolites; give 1 minus that"
+        )
     interpolated = ParentFraction(samples, "interpolation")
     if model in _FALLS:
         if len(samples) < 3:

@@ -8,9 +8,13 @@ from petkin.blood import Blood
 from petkin.errors import InputError
 from petkin.frames import Frames
 
-MAX_UPTAKE = 6.0  # per minute: more than the blood flow of any organ could deliver
-MIN_UPTAKE = 0.002  # per minute: less than the blood in the tissue's vessels alone would give
-RATIO_RANGE = (0.01, 200.0)  # of tissue to whole blood, over the scan
+# Each pair is an uptake per minute, and a ratio of tissue to whole blood over the scan.
+#: Above either: more than any organ's blood flow could deliver, or than any tissue holds.
+CEILING = (6.0, 200.0)
+#: Below either: less than the blood in the tissue's vessels alone would give.
+FLOOR = (0.002, 0.01)
+#: Some tissue passes one of these, but none both.
+HIGH, LOW = (2.0, 30.0), (0.006, 0.06)
 
 
 class ScaleError(InputError):
@@ -39,8 +43,10 @@ def check_scale(blood: Blood, frames: Frames, tissue: ArrayLike) -> None:
     uptake = np.max(values[settled] / delivered[settled], initial=0.0)
     sees_uptake = frames.mid[0] < curve.peak_time + 120 < 600
 
-    too_high = ratio > RATIO_RANGE[1] or uptake > MAX_UPTAKE
-    if too_high or ratio < RATIO_RANGE[0] or (sees_uptake and uptake < MIN_UPTAKE):
+    found = np.array([uptake, ratio])
+    too_high = (found > CEILING).any() or (found > HIGH).all()
+    too_low = (found < FLOOR).any() or (found < LOW).all() if sees_uptake else ratio < FLOOR[1]
+    if too_high or too_low:
         raise ScaleError(
             f"the tissue has {ratio:.3g} times the activity of the blood, which is not "
             f"physiological: the blood's values are too {'low' if too_high else 'high'} for the "

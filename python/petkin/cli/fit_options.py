@@ -98,6 +98,12 @@ def _add_sources(group: argparse._ArgumentGroup) -> None:
         help="by which to move the blood later (default: estimated)",
     )
     group.add_argument(
+        "--no-scale-check",
+        dest="scale_check",
+        action="store_false",
+        help="accept blood that seems too high or too low for the tissue",
+    )
+    group.add_argument(
         "--reference",
         nargs="+",
         action="extend",

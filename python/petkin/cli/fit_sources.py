@@ -70,8 +70,9 @@ def _add_blood(sources: Sources, args: argparse.Namespace, data: Data, model: st
     check_same_scan(data.path, files)
     sources.files += files
     derived = _curve(sources, args, [args.idif], data) if args.idif else None
+    tissue = data.high_count if args.scale_check else None
     sources.steps = io.load_blood(
-        files, data.acquisition, data.high_count, image_derived=derived, **blood_options(args)
+        files, data.acquisition, tissue, image_derived=derived, **blood_options(args)
     )
     estimated = args.delay is None and args.delay_map is None
     sources.delay = args.delay
