@@ -5,14 +5,21 @@
 
 #include "bindings/binding.hpp"
 #include "petkin/support/curves.hpp"
+#include "petkin/support/require.hpp"
 
 namespace petkin::bindings {
+
+inline Precision precision(const py::array& data) {
+  if (py::isinstance<py::array_t<float>>(data)) return Precision::kFloat32;
+  require(py::isinstance<py::array_t<double>>(data), "wrong dtype");
+  return Precision::kFloat64;
+}
 
 inline Curves view_curves(py::handle curves) {
   const auto data = curves.attr("data").cast<py::array>();
   Curves view{
       .data = data.data(),
-      .precision = data.itemsize() == 4 ? Precision::kFloat32 : Precision::kFloat64,
+      .precision = precision(data),
       .count = static_cast<Index>(py::len(curves)),
       .frames = data.shape(data.ndim() - 1),
       .curve_stride = curves.attr("stride").cast<Index>(),

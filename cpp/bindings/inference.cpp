@@ -27,12 +27,11 @@ Model to_model(py::handle specification) {
 FitOptions to_options(py::handle settings, Index parameters, Index count) {
   const py::object noise = settings.attr("noise");
   return {
-      .noise = {doubles(noise.attr("constant")), doubles(noise.attr("proportional")),
-                noise.attr("certainty").cast<double>(),
-                view_rows<const float>(noise.attr("expected_level"), 1, count).data},
+      .noise = {doubles(noise.attr("constant")), doubles(noise.attr("proportional"))},
       .nan_is_missing = settings.attr("nan_is_missing").cast<bool>(),
       .starts = settings.attr("starts").cast<int>(),
       .priors = view_rows<const float>(settings.attr("priors"), normal_rows(parameters), count),
+      .discount = view_rows<const float>(settings.attr("discount"), 1, count).data,
   };
 }
 

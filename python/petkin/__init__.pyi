@@ -4,6 +4,7 @@ from . import models as models
 from . import motion as motion
 from . import occupancy as occupancy
 from . import simulate as simulate
+from . import study as study
 from .blood import Blood as Blood
 from .errors import InputError as InputError
 from .fitting import Fit as Fit

@@ -28,6 +28,10 @@ class Layout:
     def listed(self) -> Array:
         return np.arange(len(self)) if self.chosen is None else self.chosen
 
+    def columns(self, places: Array) -> Array:
+        """Where the list has some indices into the flattened shape. `chosen` must be sorted."""
+        return places if self.chosen is None else np.searchsorted(self.chosen, places)
+
     def indices(self) -> tuple[Array, ...]:
         """The place of each listed curve along each axis."""
         return np.unravel_index(self.listed, self.shape or (1,), order=self.order)
@@ -71,7 +75,10 @@ class Curves(Layout):
     def __getitem__(self, which: slice | Array) -> "Curves":
         """Some of the listed curves."""
         part = copy.copy(self)
-        part.chosen = np.ascontiguousarray(self.listed[which])
+        if self.chosen is None and isinstance(which, np.ndarray) and which.dtype == np.intp:
+            part.chosen = np.ascontiguousarray(which)
+        else:
+            part.chosen = np.ascontiguousarray(self.listed[which])
         part.stride, part.positions = part._locate()
         return part
 

@@ -22,7 +22,7 @@ class Forward {
   static constexpr Scale scale(int i) { return Definition::kParameters[i].quantity.scale; }
 
   explicit Forward(const Setup& setup)
-      : setup_(&setup), stride_(setup.basis.padded_frames()), basis_(stride_ * 2 * kRates) {}
+      : setup_(&setup), stride_(setup.basis->padded_frames()), basis_(stride_ * 2 * kRates) {}
 
   /// Natural values from unbounded ones, with the fixed parameters put in.
   PETKIN_INLINE Point natural(const Point& unbounded) const {
@@ -51,9 +51,9 @@ class Forward {
     for (int r = 0; r < kRates; ++r) {
       Lanes* values = &basis_[stride_ * 2 * r];
       if (with_slopes) {
-        setup_->basis.look_up(sum.rate[r], values, values + stride_);
+        setup_->basis->look_up(sum.rate[r], values, values + stride_);
       } else {
-        setup_->basis.look_up(sum.rate[r], values);
+        setup_->basis->look_up(sum.rate[r], values);
       }
     }
   }

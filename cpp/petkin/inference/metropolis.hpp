@@ -167,12 +167,12 @@ class alignas(128) Metropolis {
     const auto columns = model_.columns();
     const Lanes* value = samples.value.data();
     const Lanes* weight = samples.weight.data();
-    Lanes squares = state.prior_squares + Solver::kNoiseFloor * state.energy;
+    Lanes squares = Solver::kNoiseFloor * state.energy;
     for (Index k = 0, frames = job_->setup.frames; k < frames; ++k) {
       const Lanes residual = value[k] - columns.at(sum, k);
       squares += weight[k] * residual * residual;
     }
-    return -0.5F * ((samples.count + solver_.certainty()) * log(squares * state.precision) +
+    return -0.5F * (samples.count / state.discount * log(squares * state.precision) +
                     Solver::prior_cost(state, point));
   }
 

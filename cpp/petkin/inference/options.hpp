@@ -11,17 +11,13 @@ namespace petkin {
 
 /// The variance of frame k is `level * (constant[k] + proportional[k] * activity)`. The activity is
 /// the fitted curve, not the noisy one, which would bias the fit low; and it is never taken below
-/// kFloor times its peak. Each curve has its own level, with a Gamma prior on 1 / level.
+/// kFloor times its peak. Each curve has its own level, whose prior is flat in its logarithm.
 struct Noise {
   static constexpr float kFloor = 0.03F;
 
   /// Infinity leaves a frame out.
   std::vector<double> constant;
   std::vector<double> proportional;
-  /// The prior's worth in frames. At 0 the level comes from each curve's residuals alone.
-  double certainty = 0;
-  /// The level that the prior expects of each curve; null for 1.
-  const float* expected_level = nullptr;
 };
 
 /// A normal distribution on the unbounded scales takes this many rows: the means, then the lower
@@ -37,6 +33,8 @@ struct FitOptions {
   int starts = 1;
   /// A prior for each curve, in normal_rows(), in place of the model's. Optional.
   Rows<const float> priors;
+  /// For each curve, how many times noisier to take it than its residuals say. Optional.
+  const float* discount = nullptr;
 };
 
 /// The caller's buffers, with one column a curve.

@@ -79,7 +79,7 @@ RateGrid::RateGrid(const Setup& setup, const ScaledNoise& noise, const Expectati
 
   std::array<std::vector<int>, kMostRates> choices;
   std::vector<double> surprise(kMostColumns);
-  std::vector<Lanes> basis(setup.basis.padded_frames());
+  std::vector<Lanes> basis(setup.basis->padded_frames());
   for (std::size_t r = 0; r < expectation.rates.size(); ++r) {
     const auto& expected = expectation.rates[r];
     for (const double rate : rate_points(expected, pairs_ ? kPairPoints : kSinglePoints)) {
@@ -88,7 +88,7 @@ RateGrid::RateGrid(const Setup& setup, const ScaledNoise& noise, const Expectati
             std::pow(std::log(rate / expected.median) / expected.log_spread, 2);
       }
       choices[r].push_back(static_cast<int>(columns_.size()));
-      setup.basis.look_up(static_cast<float>(rate), basis.data());
+      setup.basis->look_up(static_cast<float>(rate), basis.data());
       add_column(rate, VectorXd::NullaryExpr(frames_, [&](Index k) { return basis[k][0]; }));
     }
   }

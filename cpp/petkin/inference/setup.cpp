@@ -20,6 +20,17 @@ double checked_scale(const Model& model) {
   return scale;
 }
 
+/// An image is fitted in many calls with one input, so each thread keeps its last table.
+std::shared_ptr<const BasisTable> table_for(const Model& model, double scale) {
+  thread_local std::tuple<Frames, InputCurve, std::shared_ptr<const BasisTable>> last;
+  auto& [frames, input, table] = last;
+  if (!table || frames != model.frames || input != model.input) {
+    last = {model.frames, model.input,
+            std::make_shared<BasisTable>(model.frames, model.input, scale)};
+  }
+  return table;
+}
+
 ParameterSetup set_up(const Parameter& parameter, const Prior& prior, std::optional<double> fixed) {
   const Scale scale = parameter.quantity.scale;
   const auto high = static_cast<float>(to_unbounded(scale, parameter.limit));
@@ -35,7 +46,7 @@ ParameterSetup set_up(const Parameter& parameter, const Prior& prior, std::optio
 Setup::Setup(const Model& model, const Description& description, Index measured_count)
     : frames(model.frames.size()),
       scale(checked_scale(model)),
-      basis(model.frames, model.input, scale),
+      basis(table_for(model, scale)),
       measured(frames * measured_count) {
   require(std::ssize(model.measured) == measured_count, "wrong number of measured curves");
   for (Index c = 0; c < measured_count; ++c) {

@@ -1,6 +1,7 @@
 // A model and its noise, checked and put in the form that every curve of a fit shares.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "petkin/inference/options.hpp"
@@ -26,7 +27,7 @@ struct Setup {
 
   Index frames;
   double scale;
-  BasisTable basis;
+  std::shared_ptr<const BasisTable> basis;
   /// [frame][curve]
   std::vector<float> measured;
   std::vector<ParameterSetup> parameters;

@@ -32,7 +32,7 @@ class Variational {
   struct State {
     Point prior_mean;
     Symmetric<P> prior_precision;
-    Lanes prior_squares;  ///< twice the rate of the Gamma prior
+    Lanes discount;
     Point mean;
     Point step;
     /// J'WJ at the mean.
@@ -95,9 +95,8 @@ class Variational {
       }
     }
     state.prior_precision = Cholesky<P>(covariance).inverse();
-    const float* level = options_->noise.expected_level;
-    state.prior_squares = certainty() > 0 ? certainty() * noise_->level_scale : 0.0F;
-    if (level != nullptr) state.prior_squares *= load_row(level, first, curves.count);
+    const float* discount = options_->discount;
+    state.discount = discount != nullptr ? load_row(discount, first, curves.count) : 1.0F;
   }
 
   /// Begins at the best cell of part `part` of the grid, or at the prior's mean if there is none.
@@ -182,7 +181,7 @@ class Variational {
     const Cholesky<P> factor(total_precision(state, state.information, posterior.precision));
     posterior.covariance = factor.inverse();
     const Lanes determined = determined_by_data(state, posterior.covariance);
-    posterior.degrees_of_freedom = batch.samples.count + certainty() - determined;
+    posterior.degrees_of_freedom = batch.samples.count - determined;
     posterior.free_energy = free_energy(batch, posterior, factor.log_determinant(), determined);
 
     Mask at_limit = every_lane(false);
@@ -203,7 +202,6 @@ class Variational {
   }
 
   const Model& model() const { return model_; }
-  float certainty() const { return static_cast<float>(options_->noise.certainty); }
 
   PETKIN_INLINE static Lanes prior_cost(const State& state, const Point& point) {
     const Point offset = difference(point, state.prior_mean);
@@ -319,8 +317,8 @@ class Variational {
   /// The fixed point of the Gamma update, which its plain form reaches only step by step.
   PETKIN_INLINE Lanes noise_precision(const Batch& batch, const Lanes& squares, const Lanes& energy,
                                       const Lanes& determined) const {
-    return (batch.samples.count + certainty() - determined) /
-           (batch.state.prior_squares + kNoiseFloor * energy + squares);
+    return (batch.samples.count - determined) /
+           (batch.state.discount * (kNoiseFloor * energy + squares));
   }
 
   PETKIN_INLINE static Symmetric<P> total_precision(const State& state, Symmetric<P> information,
@@ -359,8 +357,8 @@ class Variational {
     return {step, dot(step, slope), determined_by_data(state, factor.inverse())};
   }
 
-  /// Equation 6, at the optimum for the noise precision. With no prior knowledge of the noise, the
-  /// infinite constant of its flat prior, the same for every model, is left out.
+  /// Equation 6, at the optimum for the noise precision. The infinite constant of its flat prior,
+  /// the same for every model, is left out.
   PETKIN_INLINE Lanes free_energy(const Batch& batch, const Posterior& posterior,
                                   const Lanes& log_determinant, const Lanes& determined) const {
     constexpr float kLogTwoPi = 1.837877066F;
@@ -377,15 +375,9 @@ class Variational {
     }
     const Lanes divergence = prior_cost(state, posterior.mean) - determined + log_determinant -
                              Cholesky<P>(state.prior_precision).log_determinant();
-    // The Gamma terms, by Stirling's series: log Gamma(c) - c log c + c.
-    const auto gamma_term = [](const Lanes& c) {
-      return 0.5F * (kLogTwoPi - log(c)) + 1.0F / (12.0F * c);
-    };
-    Lanes noise = gamma_term(0.5F * (samples.count + certainty())) - 0.5F * samples.count;
-    if (certainty() > 0) {
-      const Lanes ratio = posterior.precision * state.prior_squares / certainty();
-      noise += 0.5F * certainty() * log(ratio) - gamma_term(0.5F * certainty());
-    }
+    // The Gamma terms, log Gamma(c) - c log c, by Stirling's series.
+    const Lanes c = 0.5F * samples.count;
+    const Lanes noise = 0.5F * (kLogTwoPi - log(c)) + 1.0F / (12.0F * c) - c;
     return 0.5F * (log_precisions - divergence) + noise;
   }
 

@@ -33,7 +33,7 @@ struct Modes {
 template <class T>
 PETKIN_INLINE Modes<T> two_tissue_modes(const T& k2, const T& k3, const T& k4) {
   const T exchange = k3 + k4;
-  const T gap = sqrt(1e-12F + (exchange - k2) * (exchange - k2) + 4.0F * (k2 * k3));
+  const T gap = sqrt(1e-16F + (exchange - k2) * (exchange - k2) + 4.0F * (k2 * k3));
   const T fast = 0.5F * (k2 + exchange + gap);
   const T slow = k2 * k4 / fast;
   return {slow, fast, (exchange - slow) / gap};

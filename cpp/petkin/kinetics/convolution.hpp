@@ -14,6 +14,7 @@ struct Frames {
   std::vector<double> duration;
 
   Index size() const { return std::ssize(start); }
+  bool operator==(const Frames&) const = default;
 };
 
 /// Activity at increasing times in seconds: straight between samples, zero before the first and
@@ -21,6 +22,8 @@ struct Frames {
 struct InputCurve {
   std::vector<double> time;
   std::vector<double> value;
+
+  bool operator==(const InputCurve&) const = default;
 };
 
 /// The average of `input` over each frame.

@@ -47,7 +47,7 @@ def estimate_delay(model: Any, tac: ArrayLike, weights: ArrayLike | None = None)
     delay = maximise(evidence, np.r_[-outward, 0, outward], 3)
     if abs(delay) >= LONGEST_DELAY:
         raise InputError(
-            f"no delay within {LONGEST_DELAY:g} s matches the blood to the tissue curve: check that "
-            "both are timed from the injection, or give the delay"
+            f"no delay within {LONGEST_DELAY:g} s matches the blood to the tissue curve: check "
+            "that both are timed from the injection, or give the delay"
         )
     return round(delay, 2)

@@ -1,5 +1,6 @@
 """Credible intervals of parameters, and credible bands of fitted curves."""
 
+from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -8,6 +9,8 @@ from petkin._native import core
 from petkin._types import Floats
 from petkin.errors import InputError
 from petkin.models import Model, Scale
+
+_INVERSE_FREEDOM = np.linspace(1e-4, 1, 64) ** 2
 
 
 def t_interval(
@@ -55,7 +58,9 @@ def curve_scale(model: Model, normal: Floats) -> Floats:
 
     slopes = {i: slope(i, name) for i, name in enumerate(names) if name not in model.fixed}
     variance = np.zeros((normal.shape[1], len(model.frames)))
-    for row, i, j in zip(normal[len(names) :], *np.tril_indices(len(names)), strict=True):
+    for row, i, j in zip(
+        normal[len(names) :], *np.array(np.tril_indices(len(names))).tolist(), strict=True
+    ):
         if i in slopes and j in slopes:
             variance += (1 if i == j else 2) * row[:, None] * slopes[i] * slopes[j]
     return np.sqrt(np.maximum(variance, 0))
@@ -65,12 +70,21 @@ def t_quantile(freedom: Floats | None, level: float) -> Floats:
     """The upper end of the central interval of a Student t, or of a normal distribution."""
     if not 0 < level < 1:
         raise InputError(f"the level must be between 0 and 1, not {level}")
-    upper = (1 + level) / 2
     if freedom is None:
-        return np.asarray(NormalDist().inv_cdf(upper))
-    from scipy.special import stdtrit
-
+        return np.asarray(NormalDist().inv_cdf((1 + level) / 2))
     # Its logarithm is nearly straight in 1 / freedom, and a table is far faster over an image.
-    inverses = np.linspace(1e-9, 1, 257)
-    table = np.log(stdtrit(1 / inverses, upper))
-    return np.exp(np.interp(1 / np.maximum(freedom, 1), inverses, table))
+    return np.exp(np.interp(1 / np.maximum(freedom, 1), _INVERSE_FREEDOM, _log_quantiles(level)))
+
+
+@lru_cache(maxsize=8)
+def _log_quantiles(level: float) -> Floats:
+    """By integrating the density over asinh t: importing scipy would double a small fit's time."""
+    step = 0.01
+    edges = np.arange(0, 25, step)
+    t, inverse = np.sinh(edges + step / 2), _INVERSE_FREEDOM[:, None]
+    density = np.sqrt(1 + t * t) * np.exp(
+        -(1 + inverse) / (2 * inverse) * np.log1p(inverse * t * t)
+    )
+    tails = np.cumsum(density[:, ::-1], axis=1)[:, ::-1] + 1e-300
+    surprise = np.log(tails[:, :1]) - np.log(tails)
+    return np.log(np.sinh([np.interp(-np.log1p(-level), row, edges) for row in surprise]))

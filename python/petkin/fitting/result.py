@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -162,12 +163,14 @@ class Fit:
         """The samples as one chain, for ArviZ's plots and diagnostics."""
         if self.samples is None:
             raise InputError("there are no samples: fit with method='mh' and keep_samples=True")
-        import arviz
-
+        arviz = import_module("arviz")
         chain = {name: np.moveaxis(draws, -1, 0)[None] for name, draws in self.samples.items()}
         axes = [f"curve_{axis}" for axis in range(len(self.shape))]
-        posterior = arviz.dict_to_dataset(chain, dims=dict.fromkeys(chain, axes))
-        return arviz.convert_to_datatree(posterior)
+        groups, dims = {"posterior": chain}, dict.fromkeys(chain, axes)
+        # ArviZ 1 needs Python 3.12, so both signatures are in use.
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(**groups, dims=dims)
+        return arviz.from_dict(groups, dims=dims)
 
     def _maps(self, rows: Floats) -> Maps:
         return Maps(self.model.quantities, rows, self.layout)

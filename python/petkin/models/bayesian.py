@@ -74,9 +74,15 @@ class BayesianModel(Model):
             for (name, _, _), median, spread, _ in parameters
         }
         self.priors |= {name: self._checked(name, *prior) for name, prior in (priors or {}).items()}
+        #: The parameters whose priors the user gave, which nothing learnt from an image replaces.
+        self.informed = frozenset(priors or ())
         if not np.max(source[1]) > 0:
             raise InputError(f"the input of {self.name} has no activity")
         self._kind, self._source, self._measured = kind, source, measured
+
+    @property
+    def free(self) -> tuple[str, ...]:
+        return tuple(name for name in self.parameters if name not in self.fixed)
 
     def scale(self, name: str) -> Scale:
         return self._scales[name]
@@ -85,6 +91,18 @@ class BayesianModel(Model):
         """The SD of a parameter's prior on its unbounded scale."""
         median, sd = self.priors[name]
         return sd / float(self.scale(name).slope(median))
+
+    def prior_normal(self) -> Floats:
+        """The priors as one column of `Estimates.normal`."""
+        names = self.parameters
+        means = [self.scale(name).to_unbounded(self.priors[name].median) for name in names]
+        covariance = np.diag([self.spread(name) ** 2 for name in names])
+        return np.r_[means, covariance[np.tril_indices(len(names))]].astype(np.float32)[:, None]
+
+    def variance_row(self, name: str) -> int:
+        """Where `Estimates.normal` has a parameter's variance."""
+        i = self.parameters.index(name)
+        return len(self.parameters) + i * (i + 3) // 2
 
     def predict(self, **parameters: ArrayLike) -> Floats:
         values = {**self.fixed, **parameters}
@@ -98,13 +116,12 @@ class BayesianModel(Model):
         return curves.reshape(*columns[0].shape, len(self.frames))
 
     def solve(self, curves: Curves, settings: Settings, progress: Progress | None) -> Estimates:
-        free = len(self.parameters) - len(self.fixed)
-        counted = np.isfinite(settings.noise.constant).sum()
+        free, counted = len(self.free), settings.noise.counted.sum()
         if counted <= free:
             raise InputError(f"{self.name} has {free} free parameters but only {counted} frames")
         out = self._allocate(len(curves), settings)
-        streams = None
-        if settings.sampler is not None:
+        streams = settings.streams
+        if settings.sampler is not None and streams is None:
             # Numbered by place, so that neither memory layout nor a mask changes a curve's draws.
             streams = np.ravel_multi_index(curves.indices(), curves.shape or (1,))
         threads = thread_count(settings.threads)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from enum import IntEnum
 
+import numpy as np
+
 from petkin._types import Array, Floats
 
 
@@ -38,6 +40,8 @@ class Estimates:
     noise_level: Floats | None = None
     #: The parameters' means on their unbounded scales, then the lower triangle of their covariance.
     normal: Floats | None = None
+    #: Each curve's own delay in seconds, where a map replaced the model's.
+    delay: Floats | None = None
     acceptance: Floats | None = None
     effective_size: Floats | None = None
     r_hat: Floats | None = None
@@ -54,6 +58,18 @@ class Estimates:
     def map(self, function: Callable[[Array], Array]) -> "Estimates":
         return Estimates(**{name: function(values) for name, values in self.arrays().items()})
 
-    def put(self, where: slice | Array, part: "Estimates") -> None:
+    def blank(self, count: int) -> "Estimates":
+        """The same arrays for `count` curves, none of them fitted."""
+
+        def fill(values: Array) -> Array:
+            nothing = Status.OUTSIDE_MASK if values is self.status else np.nan
+            return np.full((*values.shape[:-1], count), nothing, values.dtype)
+
+        return self.map(fill)
+
+    def put(self, where: Array, part: "Estimates") -> None:
         for name, values in self.arrays().items():
-            values[..., where] = getattr(part, name)
+            # Row by row is several times faster than numpy's two-axis indexing.
+            rows = np.atleast_2d(values, getattr(part, name))
+            for row, new in zip(*rows, strict=True):
+                row[where] = new

@@ -1,11 +1,12 @@
 """What a model's solver is told, apart from the curves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from petkin._types import Floats
+from petkin._native import core
+from petkin._types import Array, Booleans, Floats
 from petkin.errors import InputError
 from petkin.frames import Frames
 
@@ -22,9 +23,15 @@ class Noise:
 
     constant: Floats
     proportional: Floats
-    #: How many frames' worth of evidence there is that each curve's level is `expected_level`.
-    certainty: float = 0.0
-    expected_level: Floats | None = None
+
+    @property
+    def counted(self) -> Booleans:
+        return np.isfinite(self.constant)
+
+    def variance(self, activity: Floats) -> Floats:
+        """At level 1, for curves ``[..., frame]``."""
+        floor = core.NOISE_FLOOR * activity.max(axis=-1, keepdims=True)
+        return self.constant + self.proportional * np.maximum(activity, floor)
 
     @classmethod
     def counts(cls, frames: Frames) -> "Noise":
@@ -88,7 +95,17 @@ class Settings:
     nan_is_missing: bool = False
     #: The parts of the grid of rates whose best cells are refined. 0 starts at the prior's mean.
     starts: int = 1
-    #: A prior for each curve, laid out as `Estimates.normal`.
-    priors: Floats | None = None
     keep_normal: bool = False
     threads: int | None = None
+    # The rest has one column a curve.
+    #: Priors in place of the model's, laid out as `Estimates.normal`.
+    priors: Floats | None = None
+    #: How many times noisier to take each curve than its residuals say.
+    discount: Floats | None = None
+    #: The number of each curve's random stream, where that is not its place among the curves.
+    streams: Array | None = None
+
+    def for_curves(self, which: Array) -> "Settings":
+        columns = {name: getattr(self, name) for name in ("priors", "discount", "streams")}
+        kept = {name: rows.take(which, -1) for name, rows in columns.items() if rows is not None}
+        return replace(self, **kept)

@@ -1,0 +1,65 @@
+"""Learns how an image's noise varies with the frame and with a voxel's own activity.
+
+It is read from the differences between neighbours' residuals, in which what a model or the shapes
+fail to fit cancels.
+"""
+
+import numpy as np
+
+from petkin._native import core
+from petkin._types import Array, Floats
+from petkin.fitting.clusters import group_means
+from petkin.fitting.shapes import Shapes
+from petkin.fitting.survey import Survey
+from petkin.frames import Frames
+from petkin.models import Noise
+
+#: The share of the variance that follows a voxel's own activity: 0 for FBP, near 1 for OSEM.
+OWN_SHARES = np.linspace(0, 1, 11)
+#: How far a frame's variance may stray from what its counts imply.
+FACTOR_RANGE = 100.0
+
+
+def learn_noise(survey: Survey, frames: Frames, counts: Noise) -> Noise:
+    """The variances ``factor[k] * counts[k] * ((1 - own) * average[k] + own * activity)``."""
+    shapes, counted = Shapes.of(frames, survey.average, counts), counts.counted
+    squares = shapes.residuals(survey.curves[survey.owner] - survey.neighbours)[:, counted] ** 2
+    # Each voxel has a level of its own, so only the shapes of these count.
+    squares /= np.maximum(squares.mean(axis=1, keepdims=True), 1e-300)
+    labels = survey.labels[survey.owner]
+    pairs = np.bincount(labels)
+    activity = group_means(survey.curves, survey.labels)[np.flatnonzero(pairs)]
+    relative = counts.variance(activity)[:, counted] / counts.variance(survey.average)[counted]
+    # A residual mixes the noise of several frames.
+    mixing = shapes.remainder[np.ix_(counted, counted)] ** 2
+    own, factor = _most_likely(group_means(squares, labels), pairs[pairs > 0], relative, mixing)
+
+    floor = core.NOISE_FLOOR * survey.average.max()
+    factors = np.ones(len(frames))
+    # A frame before the tracer arrives has almost no noise, but no model fits it that closely.
+    factors[counted] = np.where(survey.average[counted] < floor, np.maximum(factor, 1), factor)
+    proportional = factors * counts.proportional
+    constant = (1 - own) * proportional * np.maximum(survey.average, floor)
+    return Noise(counts.constant + constant, own * proportional)
+
+
+def _most_likely(
+    squares: Floats, pairs: Array, relative: Floats, mixing: Floats
+) -> tuple[float, Floats]:
+    """From each cluster's mean squared residuals, and its activity relative to the average.
+
+    The factors are refined for every share at once, by multiplicative updates.
+    """
+    shape = 1 + OWN_SHARES[:, None, None] * (relative - 1)
+    factor = np.ones((len(OWN_SHARES), 1, len(mixing)))
+    for _ in range(15):
+        inverse = 1 / ((shape * factor) @ mixing + 1e-12)
+        level = (squares * inverse).mean(axis=-1, keepdims=True) + 1e-12
+        wanted, given = (
+            pairs @ (shape * (x @ mixing)) + 1e-12 for x in (squares * inverse**2 / level, inverse)
+        )
+        factor *= (wanted / given)[:, None]
+        factor /= np.sort(factor)[..., len(mixing) // 2, None]
+        factor = factor.clip(1 / FACTOR_RANGE, FACTOR_RANGE)
+    best = np.argmin(np.log(level / inverse).sum(axis=-1) @ pairs)
+    return float(OWN_SHARES[best]), factor[best, 0]

@@ -1,0 +1,150 @@
+"""The average curve of each voxel's like neighbours."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from petkin._native import core, thread_count
+from petkin._types import Array, Floats
+from petkin.fitting.clusters import group_means
+from petkin.fitting.shapes import Shapes
+from petkin.fitting.survey import Survey
+from petkin.fitting.windows import Window
+
+#: Along the axes from the fastest in memory: about what a core's cache holds.
+BOX = (48, 20, 12)
+LONGEST_STEP = 3
+#: Neighbours whose noise is more correlated than this add too little, so farther ones are taken.
+MOST_CORRELATION = 0.55
+#: Of a standard normal deviate.
+MEDIAN_SQUARE = 0.455
+
+
+@dataclass(frozen=True)
+class Pools:
+    """The core's petkin::Pools. `place` indexes `Window.curves`."""
+
+    curves: Floats
+    discount: Floats
+    cluster: Array
+    place: Array
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """The core's petkin::Pooling."""
+
+    whitening: Floats
+    components: Floats
+    centres: Floats
+    #: Of the noise in adjacent voxels, along each axis.
+    correlation: Floats
+    #: The inverse of how much each feature varies within a tissue, in units of its noise.
+    feature_scales: Floats
+
+    @classmethod
+    def learn(cls, survey: Survey, shapes: Shapes) -> "Pooling":
+        amounts = shapes.amounts(survey.curves)
+        # The average curve stays the first feature; the rest are ranked by how much they vary.
+        ranked = np.linalg.eigh(amounts[:, 1:].T @ amounts[:, 1:])[1][:, ::-1]
+        components = np.zeros((len(shapes.basis), core.POOL_COMPONENTS))
+        components[:, : amounts.shape[1]] = np.c_[shapes.basis[:, 0], shapes.basis[:, 1:] @ ranked]
+        to_features = shapes.whitening[:, None] * components[:, : core.POOL_FEATURES]
+
+        own = shapes.residuals(survey.curves)[survey.owner]
+        other = shapes.residuals(survey.neighbours)
+        squares = np.vecdot(own, own) + np.vecdot(other, other) + 1e-300
+        likeness = np.bincount(survey.axes, 2 * np.vecdot(own, other) / squares, minlength=3)
+        pairs = np.maximum(np.bincount(survey.axes, minlength=3), 1)
+        correlation = np.clip(likeness / pairs, 0, 0.99)
+
+        # Texture must not make neighbours unlike: those that passed would share the voxel's noise.
+        freedom = np.count_nonzero(shapes.whitening) - amounts.shape[1]
+        gaps = ((survey.curves[survey.owner] - survey.neighbours) @ to_features) ** 2
+        typical = np.median(gaps * (freedom / squares)[:, None], axis=0) / MEDIAN_SQUARE
+        scales = np.maximum(typical + correlation[survey.axes].mean(), 1) ** -0.5
+        centres = group_means(survey.curves, survey.labels) @ to_features * scales
+        return cls(shapes.whitening, components, centres, correlation, scales)
+
+    @property
+    def step(self) -> Array:
+        # Noise smoothed by a Gaussian has the correlation c ** (distance ** 2).
+        steps = np.arange(1, LONGEST_STEP)[:, None]
+        return 1 + (self.correlation ** (steps**2) > MOST_CORRELATION).sum(axis=0)
+
+    @property
+    def halo(self) -> int:
+        """The slices either side that a voxel's pool depends on."""
+        return int(core.POOL_REACH * self.step[2])
+
+    @property
+    def redundancy(self) -> float:
+        distance = np.arange(1, 5)[:, None]
+        # 81 voxels fill a cube about 4.3 wide.
+        overlap = (1 - distance / 4.33) * self.correlation ** ((distance * self.step) ** 2)
+        return float(np.prod(1 + 2 * overlap.sum(axis=0)))
+
+    def batches(self, window: Window, size: int, threads: int | None) -> Iterator[Pools]:
+        """The pools of every masked voxel of the window's core, about `size` at a time."""
+        low, high = (0, 0, window.inner.start), (*window.mask.shape[:2], window.inner.stop)
+        widest = np.array(BOX)[np.argsort(_fastest_first(window))]
+        runs = [_runs(*axis) for axis in zip(low, high, self.step, widest, strict=True)]
+        boxes = np.array(
+            [np.transpose(box[::-1]).ravel() for box in itertools.product(*runs[::-1])]
+        )
+        counts = self._counts(window, boxes)
+        boxes, counts = boxes[counts > 0], counts[counts > 0]
+        batch = (counts.cumsum() - counts) // size
+        for number in np.unique(batch):
+            yield self._pool(window, boxes[batch == number], counts[batch == number], threads)
+
+    def around(self, window: Window, centres: Array, threads: int | None) -> Pools:
+        """The pools of those voxels of the core that are at most one step from a centre."""
+        voxels = (centres - (0, 0, window.first))[:, None] + np.arange(-1, 2)[:, None] * self.step
+        low, high = (0, 0, window.inner.start), (*window.mask.shape[:2], window.inner.stop)
+        inside = (voxels >= low) & (voxels < high)
+        boxes = np.c_[np.where(inside, voxels, max(high)).min(axis=1), inside.sum(axis=1)]
+        boxes = boxes[boxes[:, 3:].all(axis=1)]
+        return self._pool(window, boxes, self._counts(window, boxes), threads)
+
+    def _counts(self, window: Window, boxes: Array) -> Array:
+        step = self.step.tolist()
+        ends = (boxes[:, :3] + boxes[:, 3:] * step).tolist()
+        parts = (map(slice, *box, step) for box in zip(boxes[:, :3].tolist(), ends, strict=True))
+        return np.array([np.count_nonzero(window.mask[tuple(part)]) for part in parts], np.intp)
+
+    def _pool(self, window: Window, boxes: Array, counts: Array, threads: int | None) -> Pools:
+        total = counts.sum()
+        pools = Pools(
+            np.empty((len(self.whitening), total), np.float32),
+            *(np.empty(total, dtype) for dtype in (np.float32, np.uint8, np.intp)),
+        )
+        x, y, z = window.curves.shape
+        strides = np.array((1, x, x * y) if window.curves.order == "F" else (y * z, z, 1))
+        axes = _fastest_first(window)
+        core.pool_neighbours(
+            window.data.transpose(*axes, 3),
+            window.mask.transpose(axes),
+            self,
+            self.step[axes],
+            np.c_[boxes[:, axes], boxes[:, 3 + axes], counts.cumsum() - counts],
+            pools,
+            strides[axes],
+            thread_count(threads),
+        )
+        pools.place[:] -= window.inner.start * strides[2]
+        return pools
+
+
+def _fastest_first(window: Window) -> Array:
+    thin = np.array(window.mask.shape) == 1
+    return np.lexsort((np.abs(window.data.strides[:3]), thin))
+
+
+def _runs(low: int, high: int, step: int, widest: int) -> list[tuple[int, int]]:
+    """The first voxel and the length of runs that between them hold each voxel of a range."""
+    every = (range(start, high, step) for start in range(low, low + step))
+    cut = (row[i : i + widest] for row in every for i in range(0, len(row), widest))
+    return sorted((run.start, len(run)) for run in cut)

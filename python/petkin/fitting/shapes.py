@@ -1,0 +1,44 @@
+"""The few smooth shapes that kinetic curves are made of, whichever model is fitted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from petkin._native import core
+from petkin._types import Floats
+from petkin.basis import exponential_basis, interpolate_frames
+from petkin.frames import Frames
+from petkin.models import Noise
+
+#: Per minute, the most telling first.
+RATES = (0.03, 0.3, 0.003, 3.0, 0.1)
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """An image's average curve, and its convolutions with a few exponentials."""
+
+    #: The inverse SD of each frame of the average curve; 0 for a frame that is left out.
+    whitening: Floats
+    #: (frames, shapes), orthonormal for whitened curves.
+    basis: Floats
+
+    @classmethod
+    def of(cls, frames: Frames, average: Floats, noise: Noise) -> "Shapes":
+        whitening = noise.variance(average) ** -0.5
+        whitening /= np.linalg.norm(whitening * average)
+        source = interpolate_frames(frames[noise.counted], average[noise.counted])
+        shapes = np.c_[average, exponential_basis(frames, *source, RATES).T]
+        count = np.clip(noise.counted.sum() // 3, 1, core.POOL_COMPONENTS)
+        return cls(whitening, np.linalg.qr(whitening[:, None] * shapes[:, :count])[0])
+
+    def amounts(self, curves: Floats) -> Floats:
+        return curves @ (self.whitening[:, None] * self.basis)
+
+    def residuals(self, curves: Floats) -> Floats:
+        """What the shapes leave of whitened curves."""
+        return curves @ (self.whitening[:, None] * self.remainder)
+
+    @property
+    def remainder(self) -> Floats:
+        return np.eye(len(self.basis)) - self.basis @ self.basis.T

@@ -1,0 +1,87 @@
+"""A sample of an image's voxels, from which what they all share is learnt."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from petkin._types import Array, Booleans, Floats
+from petkin.fitting.clusters import k_means
+from petkin.fitting.shapes import Shapes
+from petkin.frames import Frames
+from petkin.masks import typical_value
+from petkin.models import Noise
+from petkin.slabs import ScanSource, curves_at
+
+CLUSTERS = 12
+FEWEST_PAIRS = 300
+FEWEST_FRAMES = 8
+
+
+def spread_over(mask: Booleans, count: int) -> Array:
+    """The (voxels, 3) indices of about `count` voxels of the mask, on an even lattice.
+
+    The lattice is symmetric, so flipping or transposing the image does not change the choice.
+    """
+    fraction = count / max(int(np.count_nonzero(mask)), count)
+    spacing = 1.0
+    while mask.size and np.minimum(spacing, mask.shape).prod() * fraction < 1:
+        spacing *= 1.03
+    ticks = [_ticks(size, spacing) for size in mask.shape]
+    found = mask[np.ix_(*ticks)].nonzero()
+    return np.stack([axis[index] for axis, index in zip(ticks, found, strict=True)], axis=1)
+
+
+def _ticks(size: int, spacing: float) -> Array:
+    count = min(max(round(size / spacing), 1), size)
+    first_half = ((np.arange((count + 1) // 2) + 0.5) * size / max(count, 1)).astype(np.intp)
+    return np.unique(np.r_[first_half, size - 1 - first_half])
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Voxels with signal, and the voxels beside them. The frames that do not count are zero."""
+
+    #: (voxels, frames)
+    curves: Floats
+    #: (pairs, frames), with the voxel that each is beside, and along which axis.
+    neighbours: Floats
+    owner: Array
+    axes: Array
+    #: Each voxel's cluster of similar curves; empty if there is too little to learn from.
+    labels: Array
+
+    @property
+    def average(self) -> Floats:
+        return self.curves.mean(axis=0)
+
+    @classmethod
+    def of(cls, scan: ScanSource, mask: Booleans, noise: Noise) -> "Survey":
+        centres = spread_over(mask, int(np.clip(np.count_nonzero(mask) // 100, 400, 2_000)))
+        beside = centres[:, None] + np.r_[np.eye(3, dtype=np.intp), -np.eye(3, dtype=np.intp)]
+        owner, move = ((beside >= 0) & (beside < mask.shape)).all(axis=-1).nonzero()
+        voxels = tuple(np.r_[centres, beside[owner, move]].T)
+        sampled = np.where(noise.counted, curves_at(scan, voxels), 0).astype(float)
+        usable = mask[voxels] & _has_signal(sampled, scan.frames)
+        curves, neighbours = np.split(sampled, [len(centres)])
+        kept, paired = np.split(usable, [len(centres)])
+        paired &= kept[owner]
+        renumbered = kept.cumsum()[owner[paired]] - 1
+        curves, neighbours = curves[kept], neighbours[paired]
+
+        labels = np.empty(0, np.intp)
+        differing = (curves[renumbered] != neighbours).any(axis=1).sum()
+        if (
+            differing >= max(FEWEST_PAIRS, len(neighbours) / 4)
+            and noise.counted.sum() >= FEWEST_FRAMES
+        ):
+            shapes = Shapes.of(scan.frames, curves.mean(axis=0), noise)
+            labels = k_means(shapes.amounts(curves), CLUSTERS)
+        return cls(curves, neighbours, renumbered, move[paired] % 3, labels)
+
+
+def _has_signal(curves: Floats, frames: Frames) -> Booleans:
+    """Air has noise of another kind; a tenth of the subject's typical activity excludes it."""
+    size = np.where(np.isfinite(curves).all(axis=1, keepdims=True), curves, 0) @ frames.duration
+    if not (size > 0).any():
+        return size > 0
+    return size > 0.1 * typical_value(size)

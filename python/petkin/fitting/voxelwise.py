@@ -1,0 +1,96 @@
+"""What a user may give for each voxel: a delay, and priors."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._native import progress_between
+from petkin._types import Array, Floats, Progress
+from petkin.curves import Curves
+from petkin.errors import InputError
+from petkin.models import BayesianModel, Estimates, Model, Settings
+
+#: Seconds. Voxels whose delays round to the same multiple share one basis.
+DELAY_STEP = 0.2
+LONGEST_DELAY = 600.0
+
+#: For each parameter, an image of the prior's median and an image of its SD, or single numbers.
+PriorImages = Mapping[str, tuple[ArrayLike, ArrayLike]]
+
+
+@dataclass(frozen=True)
+class Voxelwise:
+    """The values of some voxels, or whole images. NaN leaves a voxel with the model's own."""
+
+    delay: Floats | None
+    priors: Mapping[str, tuple[Floats, Floats]]
+
+    @classmethod
+    def checked(
+        cls, model: Any, shape: tuple[int, ...], delay: ArrayLike | None, priors: PriorImages | None
+    ) -> "Voxelwise":
+        def image(values: ArrayLike, what: str) -> Floats:
+            if np.shape(values) not in (shape, ()):
+                raise InputError(f"{what} has shape {np.shape(values)}, but the scan {shape}")
+            return np.broadcast_to(np.asarray(values, np.float32), shape)
+
+        delays = None if delay is None else image(delay, "the delay map")
+        if delays is not None and not model.needs_blood:
+            raise InputError(f"{model.name} has no blood to delay")
+        if delays is not None and (np.abs(delays) > LONGEST_DELAY).any():
+            raise InputError(f"the delay map goes past {LONGEST_DELAY:g} s")
+        for name in priors or {}:
+            if not isinstance(model, BayesianModel) or name not in model.free:
+                raise InputError(f"{model.name} has no free parameter {name!r} to take a prior")
+        images = {
+            name: (image(median, f"the prior of {name}"), image(sd, f"the prior SD of {name}"))
+            for name, (median, sd) in (priors or {}).items()
+        }
+        return cls(delays, images)
+
+    def __bool__(self) -> bool:
+        return self.delay is not None or bool(self.priors)
+
+    def at(self, voxels: tuple[Array, ...]) -> "Voxelwise":
+        priors = {name: (median[voxels], sd[voxels]) for name, (median, sd) in self.priors.items()}
+        return Voxelwise(None if self.delay is None else self.delay[voxels], priors)
+
+    def override(self, model: BayesianModel, priors: Floats) -> Floats:
+        """Write the images' priors into uncorrelated ones, wherever they are in range."""
+        for name, (median, sd) in self.priors.items():
+            scale = model.scale(name)
+            with np.errstate(all="ignore"):
+                mean, spread = scale.to_unbounded(median), sd / scale.slope(median)
+            valid = np.isfinite(mean) & np.isfinite(spread) & (spread > 0)
+            priors[model.parameters.index(name), valid] = mean[valid]
+            priors[model.variance_row(name), valid] = np.clip(spread[valid], 1e-5, 1e3) ** 2
+        return priors
+
+    def solve(
+        self, model: Any, curves: Curves, settings: Settings, progress: Progress | None = None
+    ) -> Estimates:
+        """As `Model.solve`, with each voxel's own delay."""
+        if self.delay is None or not len(curves):
+            return model.solve(curves, settings, progress)
+        rounded = np.round(self.delay / DELAY_STEP) * DELAY_STEP
+        delay = np.where(np.isnan(rounded), model.delay, rounded).astype(np.float32)
+        whole, done = None, 0
+        for delayed, which in by_delay(model, delay):
+            span = done / len(curves), (done := done + len(which)) / len(curves)
+            step = progress_between(progress, *span)
+            part = delayed.solve(curves[which], settings.for_curves(which), step)
+            whole = whole or part.blank(len(curves))
+            whole.put(which, part)
+        assert whole is not None
+        return replace(whole, delay=delay)
+
+
+def by_delay(model: Any, delay: Floats) -> Iterator[tuple[Model, Array]]:
+    """The model at each of the delays, with the curves that have it."""
+    order = np.argsort(delay, kind="stable")
+    values, first = np.unique(delay[order], return_index=True)
+    for value, which in zip(values, np.split(order, first[1:]), strict=True):
+        yield (model if np.isnan(value) else model.with_delay(value)), which

@@ -1,0 +1,61 @@
+"""A scan as runs of slices, each with the slices around it that its voxels' neighbours lie in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from petkin._types import Array, Booleans
+from petkin.curves import Curves
+from petkin.slabs import ScanSource, slabs
+
+
+@dataclass
+class Window:
+    """`data` and `mask` begin at slice `first` of the scan. The slices to fit are `core`."""
+
+    data: Array
+    mask: Booleans
+    first: int
+    core: slice
+
+    @property
+    def inner(self) -> slice:
+        """The core, counted from the window's first slice."""
+        return slice(self.core.start - self.first, self.core.stop - self.first)
+
+    @cached_property
+    def curves(self) -> Curves:
+        """Of every voxel in the core, in or out of the mask."""
+        return Curves(self.data[:, :, self.inner])
+
+    def voxels(self, curves: Curves) -> tuple[Array, Array, Array]:
+        """Where in the scan some of the core's curves lie."""
+        x, y, z = curves.indices()
+        return x, y, z + self.core.start
+
+
+def windows(scan: ScanSource, mask: Booleans, halo: int) -> Iterator[Window]:
+    """Windows whose cores cover the scan. Each is valid until the next is asked for."""
+    shape, depth = scan.data.shape, scan.data.shape[2]
+    pieces = slabs(shape)
+    in_place = isinstance(scan.data, np.ndarray) and scan.data.dtype in (np.float32, np.float64)
+    if in_place or len(pieces) == 1:
+        yield Window(Curves(scan.data[:, :, slice(0, depth)]).data, mask, 0, slice(0, depth))
+        return
+    piece = pieces[0].stop
+    step = piece * max(1, -(-4 * halo // (3 * piece)))
+    # Slices are read once and in order, which a compressed file needs.
+    held = np.empty((*shape[:2], min(step + 2 * halo, depth), shape[3]), np.float32, order="F")
+    first = read = 0
+    for start in range(0, depth, step):
+        low, high = max(start - halo, 0), min(start + step + halo, depth)
+        for z in range(low, read):
+            held[:, :, z - low] = held[:, :, z - first]
+        for z in range(read, high, piece):
+            end = min(z + piece, high)
+            held[:, :, z - low : end - low] = scan.data[:, :, slice(z, end)]
+        first, read = low, high
+        core = slice(start, min(start + step, depth))
+        yield Window(held[:, :, : high - low], mask[:, :, low:high], low, core)

@@ -1,0 +1,59 @@
+"""petkin as a guest in another program."""
+
+import _thread
+import multiprocessing
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from fitting.phantom import MODEL, phantom
+from fitting.scenarios import CASES
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_limits
+
+import petkin
+from petkin._native import thread_count
+
+CASE = CASES["1TCM"]
+
+
+def fitted_K1(seed):
+    return petkin.fit(CASE.model, CASE.noisy(6000, seed=seed), threads=2).estimate["K1"]
+
+
+def test_calls_from_several_threads():
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(fitted_K1, range(8))), [fitted_K1(i) for i in range(8)])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_can_use_threads():
+    expected = fitted_K1(0)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(fitted_K1, [0]).get(timeout=60), expected)
+
+
+def test_threadpoolctl_sets_the_default():
+    with threadpool_limits(1):
+        assert thread_count(None) == 1
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_another_thread_runs_and_can_interrupt(threads):
+    """Uninterrupted, this would run for many minutes."""
+    threading.Timer(0.2, _thread.interrupt_main).start()
+    began = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        petkin.fit(CASE.model, CASE.noisy(640), method="mh", iterations=10**8, threads=threads)
+    assert time.monotonic() - began < 10
+
+
+def test_progress_is_heard_and_nothing_is_printed(capfd):
+    case, heard = phantom(size=24), []
+    petkin.fit_image(MODEL, case.scan, method="mh", iterations=1500, progress=heard.append)
+    assert len(heard) > 2
+    assert (np.diff(heard) >= 0).all()
+    assert heard[-1] == 1
+    assert capfd.readouterr() == ("", "")
