@@ -13,7 +13,7 @@ from petkin.blood import Blood
 from petkin.errors import InputError
 from petkin.fitting import Fit, FitOptions, estimate_delay, fit
 from petkin.frames import Frames
-from petkin.models import MODELS, Model, TwoTissue
+from petkin.models import MODELS, BayesianModel, Model, TwoTissue
 from petkin.screening import high_count_curve
 
 #: Regions are few, so the insurance of several starts costs nothing.
@@ -104,14 +104,25 @@ def scan_delay(frames: Frames, blood: Blood, curve: Floats, weights: ArrayLike |
     return estimate_delay(TwoTissue(frames, blood), curve, weights)
 
 
-def share_out(values: Mapping[str, _Value], models: Sequence[Model]) -> list[dict[str, _Value]]:
-    """For each model, the values for its own parameters, whatever their letter case."""
-    shares: list[dict[str, _Value]] = []
-    for model in models:
-        spelled = {name.lower(): name for name in (*model.parameters, *model.fixed)}
-        shares.append({spelled[k.lower()]: v for k, v in values.items() if k.lower() in spelled})
+def share_out(
+    values: Mapping[str, _Value], models: Sequence[Model], *, fixing: bool = False
+) -> list[dict[str, _Value]]:
+    """For each model, the priors or fixed values that it takes, whatever their letter case."""
+    taken = [_settable(model, fixing) for model in models]
     for name in values:
-        if not any(name.lower() in map(str.lower, share) for share in shares):
-            known = "; ".join(f"{model.name} has {', '.join(model.parameters)}" for model in models)
-            raise InputError(f"there is no parameter {name!r}: {known}")
-    return shares
+        if not any(name.lower() in map(str.lower, names) for names in taken):
+            known = "; ".join(
+                f"{model.name} takes {', '.join(names) or 'none'}"
+                for model, names in zip(models, taken, strict=True)
+            )
+            raise InputError(f"{name!r} cannot {'be fixed' if fixing else 'have a prior'}: {known}")
+    given = {name.lower(): value for name, value in values.items()}
+    return [
+        {name: given[name.lower()] for name in names if name.lower() in given} for names in taken
+    ]
+
+
+def _settable(model: Model, fixing: bool) -> Sequence[str]:
+    if isinstance(model, BayesianModel):
+        return tuple(dict.fromkeys([*model.parameters, *model.fixed]))
+    return ("vB",) if fixing and model.needs_blood else ()

@@ -144,6 +144,22 @@ def test_models_share_one_run_its_options_and_the_probability():
     assert [*one.vB, *two.vB, two.k4["cortex"]] == pytest.approx([0.05] * 7, rel=0.02)
 
 
+def test_graphical_models_take_t_star_and_blood_volume_beside_a_bayesian_one(tmp_path):
+    assert petkin("fit sub-1_tacs.tsv -m Logan MA1 2TCM --t-star 2400 --fix vB=0.05") == 0
+    for model in ("Logan", "MA1"):
+        assert read(model).VT.to_dict() == pytest.approx(VT, rel=0.03)
+        fields = sidecar(tmp_path, f"model-{model}_kinpar")
+        assert (fields["TStar"], fields["FixedParameters"]) == (2400, {"vB": 0.05})
+
+
+@pytest.mark.parametrize(("model", "outcome"), [("MA1", "VT"), ("MRTM2", "BPND")])
+def test_linear_models_give_maps_and_a_report(image, model, outcome):
+    fitted = "sub-1_pet.nii.gz --mask dseg.nii.gz --reference reference.nii.gz"
+    assert petkin(f"fit {fitted} --model {model}") == 0
+    expected = {"VT": 8, "BPND": 3}[outcome]
+    assert medians(image, model, outcome)[2] == pytest.approx(expected, rel=0.1)
+
+
 def test_sampling_agrees_with_variational_bayes_and_keeps_its_draws():
     variational = table("--regions putamen")
     sampled = table("--regions putamen --method mh --iterations 6000 --keep-samples")
@@ -255,7 +271,8 @@ def test_prior_images_and_delay_maps_reach_the_fit(image):
         ("sub-1_tacs.tsv -m 4TCM", "no model '4TCM'; choose from 1TCM"),
         ("sub-1_tacs.tsv -m SRTM", "sub-1_tacs.tsv: SRTM needs a reference region"),
         ("sub-1_tacs.tsv -m SRTM --reference pons", "no region 'pons' among cerebellum"),
-        ("sub-1_tacs.tsv -m 1TCM --fix k3=0.1", "no parameter 'k3': 1TCM has K1"),
+        ("sub-1_tacs.tsv -m 1TCM --fix k3=0.1", "'k3' cannot be fixed: 1TCM takes K1"),
+        ("sub-1_tacs.tsv -m MA1 --prior VT=4,1", "'VT' cannot have a prior: MA1 takes none"),
         ("sub-1_tacs.tsv -m 1TCM --fix vB=5", "vB must be from 0 to"),
         ("sub-1_tacs.tsv -m 1TCM --mask dseg.nii.gz", "is a table, so --mask does not apply"),
         ("sub-1_tacs.tsv -m 1TCM --end 1", "no frame is left"),

@@ -56,7 +56,8 @@ def build_models(
         return replace(recipe, delay=sources.delay).build(data.frames, source)
 
     plain = list(map(build, recipes))
-    fixed, priors = (share_out(dict(given), plain) for given in (args.fix, args.prior))
+    fixed = share_out(dict(args.fix), plain, fixing=True)
+    priors = share_out(dict(args.prior), plain)
     return [
         build(replace(recipe, fixed=held, priors=known)) if held or known else model
         for recipe, model, held, known in zip(recipes, plain, fixed, priors, strict=True)
