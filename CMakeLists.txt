@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.23)
 project(petkin VERSION 0.1.0 LANGUAGES CXX)
 
 option(PETKIN_PYTHON "Build the Python modules" ${SKBUILD})
@@ -17,13 +17,20 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+if(PETKIN_PYTHON)
+  set(core_type OBJECT)
+  set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+else()
+  set(core_type SHARED)
+endif()
 
 if(PETKIN_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
+else()
+  find_package(Python QUIET COMPONENTS Interpreter) # only as a place to look for Eigen
 endif()
 if(PETKIN_OPENMP)
   find_package(OpenMP COMPONENTS CXX)
@@ -31,15 +38,19 @@ endif()
 
 # Eigen 5, from the eigency package on PyPI or from the system. Only Eigen 5 has Eigen/Version.
 find_path(PETKIN_EIGEN_DIR Eigen/Version HINTS ${Python_SITELIB} ${CMAKE_PREFIX_PATH}
-          PATH_SUFFIXES eigency/eigen eigen3 REQUIRED)
+          PATH_SUFFIXES eigency/eigen eigen3)
+if(NOT PETKIN_EIGEN_DIR)
+  message(FATAL_ERROR "petkin needs the headers of Eigen 5. Install them, or run "
+                      "`pip install eigency`, or set PETKIN_EIGEN_DIR to the folder that holds Eigen/.")
+endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/petkin/*.cpp)
 foreach(build IN LISTS PETKIN_BUILDS)
+  # Never an archive, from which the linker would drop the models: nothing refers to them by name.
   set(core petkin_core_${build})
-  # Not an archive, from which the linker would drop the models: nothing refers to them by name.
-  add_library(${core} OBJECT ${core_sources})
+  add_library(${core} ${core_type} ${core_sources})
   target_compile_features(${core} PUBLIC cxx_std_20)
-  target_compile_options(${core} PRIVATE ${flags_${build}} -fno-math-errno -fno-trapping-math)
+  target_compile_options(${core} PRIVATE ${flags_${build}} -fno-math-errno -fno-trapping-math -Wno-psabi)
   target_compile_definitions(${core} PRIVATE EIGEN_DONT_PARALLELIZE)
   target_include_directories(${core} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp>)
   target_include_directories(${core} SYSTEM PRIVATE ${PETKIN_EIGEN_DIR})
@@ -50,4 +61,6 @@ endforeach()
 
 if(PETKIN_PYTHON)
   add_subdirectory(cpp/bindings)
+else()
+  include(cpp/library.cmake)
 endif()

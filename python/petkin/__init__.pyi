@@ -23,6 +23,8 @@ from .models import MRTM2 as MRTM2
 from .models import SRTM as SRTM
 from .models import SRTM2 as SRTM2
 from .models import BasisPursuit as BasisPursuit
+from .models import BasisPursuitRef as BasisPursuitRef
+from .models import BasisSRTM as BasisSRTM
 from .models import Logan as Logan
 from .models import LoganRef as LoganRef
 from .models import OneTissue as OneTissue

@@ -162,6 +162,13 @@ def test_the_delay_is_found(delay):
     assert petkin.estimate_delay(TWO.model, tac) == pytest.approx(delay, abs=0.5)
 
 
+@pytest.mark.parametrize("offset", [200, 400])
+def test_a_wrong_clock_is_not_taken_for_a_delay(offset):
+    late = petkin.Blood(BLOOD.time + offset, BLOOD.plasma, BLOOD.whole_blood)
+    with pytest.raises(InputError, match=f"moved by -{offset} s"):
+        petkin.estimate_delay(petkin.TwoTissue(BRAIN, late), TWO.curve())
+
+
 def test_srtm2_takes_k2prime_from_all_its_curves():
     binding = np.array([0, 0.3, 1, 2, 4])
     tacs = add_noise(scenarios.SRTM2.predict(R1=1.1, BPND=binding), BRAIN, 0.01)

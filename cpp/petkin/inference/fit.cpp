@@ -30,7 +30,7 @@ void check(const Model& model, const Curves& curves, const FitOptions& options,
 
 }  // namespace
 
-Registration::Registration(std::string_view kind, const Engine& engine) {
+KnownModel::KnownModel(std::string_view kind, const Engine& engine) {
   engines().emplace(kind, engine);
 }
 

@@ -13,8 +13,8 @@ struct Engine {
 };
 
 /// Each file in petkin/models defines one of these, which makes its model known by name.
-struct Registration {
-  Registration(std::string_view kind, const Engine& engine);
+struct KnownModel {
+  KnownModel(std::string_view kind, const Engine& engine);
 };
 
 }  // namespace petkin

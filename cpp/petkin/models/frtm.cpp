@@ -40,7 +40,7 @@ struct Frtm {
   }
 };
 
-const Registration kFrtm("FRTM", EngineFor<Frtm>());
+const KnownModel kFrtm("FRTM", EngineFor<Frtm>());
 
 }  // namespace
 }  // namespace petkin

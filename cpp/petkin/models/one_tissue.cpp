@@ -28,7 +28,7 @@ struct OneTissue {
   }
 };
 
-const Registration kOneTissue("1TCM", EngineFor<OneTissue>());
+const KnownModel kOneTissue("1TCM", EngineFor<OneTissue>());
 
 }  // namespace
 }  // namespace petkin

@@ -31,7 +31,7 @@ struct OneTissueSpillover {
   }
 };
 
-const Registration kOneTissueSpillover("1TCM+RV", EngineFor<OneTissueSpillover>());
+const KnownModel kOneTissueSpillover("1TCM+RV", EngineFor<OneTissueSpillover>());
 
 }  // namespace
 }  // namespace petkin

@@ -30,7 +30,7 @@ struct Srtm {
   }
 };
 
-const Registration kSrtm("SRTM", EngineFor<Srtm>());
+const KnownModel kSrtm("SRTM", EngineFor<Srtm>());
 
 }  // namespace
 }  // namespace petkin

@@ -33,7 +33,7 @@ struct Srtm2 {
   }
 };
 
-const Registration kSrtm2("SRTM2", EngineFor<Srtm2>());
+const KnownModel kSrtm2("SRTM2", EngineFor<Srtm2>());
 
 }  // namespace
 }  // namespace petkin

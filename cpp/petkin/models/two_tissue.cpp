@@ -39,7 +39,7 @@ struct TwoTissue {
   }
 };
 
-const Registration kTwoTissue("2TCM", EngineFor<TwoTissue>());
+const KnownModel kTwoTissue("2TCM", EngineFor<TwoTissue>());
 
 }  // namespace
 }  // namespace petkin

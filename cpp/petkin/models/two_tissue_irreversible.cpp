@@ -33,7 +33,7 @@ struct TwoTissueIrreversible {
   }
 };
 
-const Registration kTwoTissueIrreversible("2TCM3k", EngineFor<TwoTissueIrreversible>());
+const KnownModel kTwoTissueIrreversible("2TCM3k", EngineFor<TwoTissueIrreversible>());
 
 }  // namespace
 }  // namespace petkin

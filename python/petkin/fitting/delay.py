@@ -41,13 +41,14 @@ def estimate_delay(model: Any, tac: ArrayLike, weights: ArrayLike | None = None)
         energy = fit(flexible.with_delay(delay), curve[early], weights=kept, starts=3).free_energy
         assert energy is not None
         # A weak preference for short delays decides only where the frames cannot.
-        return float(energy) - 0.5 * (delay / 30) ** 2
+        return float(energy) - 2 * np.log1p((delay / 60) ** 2)
 
-    outward = np.r_[4:32:4, 32 : LONGEST_DELAY + 1 : 8]
+    # The search goes far past what is accepted, so that a wrong clock cannot pass for a delay.
+    outward = np.r_[4:32:4, 32:LONGEST_DELAY:8, LONGEST_DELAY:660:20]
     delay = maximise(evidence, np.r_[-outward, 0, outward], 3)
     if abs(delay) >= LONGEST_DELAY:
         raise InputError(
-            f"no delay within {LONGEST_DELAY:g} s matches the blood to the tissue curve: check "
-            "that both are timed from the injection, or give the delay"
+            f"the blood best matches the tissue curve when moved by {delay:.0f} s, which is too "
+            "much for a delay: check that both are timed from the injection, or give the delay"
         )
     return round(delay, 2)

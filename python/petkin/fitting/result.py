@@ -1,6 +1,6 @@
 """The result of a fit."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from petkin._types import Array, Floats
 from petkin.curves import Layout
 from petkin.errors import InputError
 from petkin.fitting import intervals
+from petkin.fitting.voxelwise import by_delay
 from petkin.models import Estimates, Model, Status
 
 if TYPE_CHECKING:
@@ -73,8 +74,7 @@ class Fit:
         """The fit of some of the curves, chosen as from any of its arrays."""
         columns = np.asarray(self.layout.scatter(np.arange(len(self.layout)), -1)[where])
         chosen = np.flatnonzero(columns >= 0)
-        kept = columns.ravel()[chosen]
-        part = self.estimates.map(lambda values: values.take(kept, axis=-1))
+        part = self.estimates.take(columns.ravel()[chosen])
         return Fit(self.model, Layout(columns.shape, "C", chosen), part)
 
     @property
@@ -123,22 +123,18 @@ class Fit:
 
     def curves(self) -> Floats:
         """The fitted curves ``[..., frame]``."""
-        normal, model = self.estimates.normal, self.model
-        if normal is None or self.estimates.quantiles is None:
-            return self._by_frame(model.fitted(self.estimates))
-        # The medians of correlated parameters need not be a good fit together; the mode is.
-        means = zip(model.parameters, normal, strict=False)
-        values = {name: model.scale(name).to_natural(mean) for name, mean in means}
-        return self._by_frame(model.predict(**{**values, **model.fixed}))
+        return self._by_frame(_fitted_curves)
 
     def band(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The credible band of the fitted curves, from the variational posterior."""
-        normal = self.estimates.normal
-        if normal is None:
-            raise InputError("bands are kept only for Bayesian fits of up to 20,000 curves")
-        reach = intervals.t_quantile(self.estimates.degrees_of_freedom, level)
-        half = self._by_frame(reach[..., None] * intervals.curve_scale(self.model, normal))
-        curves = self.curves()
+
+        def half_width(model: Model, found: Estimates) -> Floats:
+            if found.normal is None:
+                raise InputError("bands are kept only for Bayesian fits of up to 20,000 curves")
+            reach = intervals.t_quantile(found.degrees_of_freedom, level)
+            return reach[..., None] * intervals.curve_scale(model, found.normal)
+
+        curves, half = self.curves(), self._by_frame(half_width)
         return curves - half, curves + half
 
     def to_dataframe(
@@ -179,5 +175,21 @@ class Fit:
         count = len(self.model.quantities)
         return rows.reshape(count, len(rows) // count, rows.shape[-1])
 
-    def _by_frame(self, curves: Floats) -> Floats:
+    def _by_frame(self, compute: Callable[[Model, Estimates], Floats]) -> Floats:
+        """Spread ``compute(model, estimates)[curve, frame]`` out, with each curve's own delay."""
+        if self.estimates.delay is None:
+            curves = compute(self.model, self.estimates)
+        else:
+            curves = np.empty((len(self.layout), len(self.model.frames)), np.float32)
+            for model, which in by_delay(self.model, self.estimates.delay):
+                curves[which] = compute(model, self.estimates.take(which))
         return np.moveaxis(self.layout.scatter(curves.T), 0, -1)
+
+
+def _fitted_curves(model: Model, found: Estimates) -> Floats:
+    if found.normal is None or found.quantiles is None:
+        return model.fitted(found)
+    # The medians of correlated parameters need not be a good fit together; the mode is.
+    means = zip(model.parameters, found.normal, strict=False)
+    values = {name: model.scale(name).to_natural(mean) for name, mean in means}
+    return model.predict(**{**values, **model.fixed})

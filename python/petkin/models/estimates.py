@@ -58,6 +58,9 @@ class Estimates:
     def map(self, function: Callable[[Array], Array]) -> "Estimates":
         return Estimates(**{name: function(values) for name, values in self.arrays().items()})
 
+    def take(self, which: Array) -> "Estimates":
+        return self.map(lambda values: values.take(which, axis=-1))
+
     def blank(self, count: int) -> "Estimates":
         """The same arrays for `count` curves, none of them fitted."""
 

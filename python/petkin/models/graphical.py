@@ -10,7 +10,7 @@ from petkin.basis import exponential_basis, frame_average
 from petkin.blood import Blood
 from petkin.frames import Frames
 from petkin.linear.integral import require_early_start
-from petkin.models.plasma import _delayed
+from petkin.models.plasma import delayed
 from petkin.models.regression import A1, A2, ONE, B, Form, Outcome, RegressionModel
 
 
@@ -43,7 +43,7 @@ class PlasmaRegression(RegressionModel):
             require_early_start(frames, self.name)
         self.blood, self.delay = blood, float(delay)
         self.fixed = self._checked_blood_volume(fixed)
-        source, whole_blood = _delayed(frames, blood, delay)
+        source, whole_blood = delayed(frames, blood, delay)
         tissue = 1 - self.fixed.get("vB", 0)
         self._blood_share = (1 - tissue) * whole_blood
         self._plasma = tissue * frame_average(frames, *source)

@@ -29,14 +29,14 @@ class PlasmaModel(BayesianModel):
         spillover: Sequence[Floats] = (),
     ) -> None:
         self.blood, self.delay = blood, float(delay)
-        source, whole_blood = _delayed(frames, blood, delay)
+        source, whole_blood = delayed(frames, blood, delay)
         super().__init__(kind, frames, source, [whole_blood, *spillover], fixed, priors)
 
     def with_delay(self, delay: float) -> Self:
         """The same model with the blood `delay` seconds later than it was sampled."""
         model = copy.copy(self)
         model.delay = float(delay)
-        model._source, whole_blood = _delayed(self.frames, self.blood, delay)
+        model._source, whole_blood = delayed(self.frames, self.blood, delay)
         model._measured = [whole_blood, *self._measured[1:]]
         return model
 
@@ -113,7 +113,7 @@ class TwoTissueIrreversible(TwoTissue):
         super().__init__(frames, blood, {**(fixed or {}), "k4": 0.0}, priors, delay)
 
 
-def _delayed(frames: Frames, blood: Blood, delay: float) -> tuple[tuple[Floats, Floats], Floats]:
+def delayed(frames: Frames, blood: Blood, delay: float) -> tuple[tuple[Floats, Floats], Floats]:
     """The plasma curve, and the frame averages of whole blood."""
     if not np.isfinite(delay):
         raise InputError(f"the delay is {delay}")

@@ -15,7 +15,7 @@ from petkin.frames import Frames
 from petkin.linear.rates import checked_rates
 from petkin.models.estimates import Estimates
 from petkin.models.linear import LinearModel
-from petkin.models.plasma import _delayed
+from petkin.models.plasma import delayed
 from petkin.models.settings import Settings
 
 #: Times the length of the scan. A slower rate cannot be told from trapping.
@@ -81,7 +81,7 @@ class BasisPursuit(PursuitModel):
         super().__init__(frames)
         self.blood, self.delay = blood, float(delay)
         self.fixed = self._checked_blood_volume(fixed)
-        source, whole_blood = _delayed(frames, blood, delay)
+        source, whole_blood = delayed(frames, blood, delay)
         self._set_basis(source, whole_blood * ("vB" not in self.fixed), rates)
         self._offset = self.fixed.get("vB", 0) * whole_blood
         self._typical = np.full(len(frames), blood.plasma.max())
