@@ -14,13 +14,18 @@ from petkin._types import Array, Floats
 from petkin.errors import InputError
 from petkin.frames import Frames
 from petkin.io.faults import naming
+from petkin.io.fields import number_field, numbers_field, text_field, time_field
 from petkin.io.sidecars import read_pet_sidecar
-from petkin.io.timing import check_time_unit, chosen_frames, read_frames, repaired_durations
+from petkin.io.timing import (
+    check_time_unit,
+    chosen_frames,
+    read_frames,
+    repaired_durations,
+)
 from petkin.io.units import half_life_of, standard_unit
 
 logger = logging.getLogger(__name__)
 
-_DAY = 86_400
 _CARRIED = re.compile("Tracer|Injected|Pharmaceutical|Radiopharm|Specific|Molar|Body|ModeOfAdmin")
 
 
@@ -85,11 +90,11 @@ def interpret(fields: dict[str, Any], overrides: Overrides, source: Path) -> Acq
     half_life = _half_life(fields, overrides, source) or timed.half_life
     injection = overrides.get("injection_start")
     if injection is None:
-        injection = _time(fields, "InjectionStart", source)
+        injection = time_field(fields, "InjectionStart", source)
     # With no clock but the scanner's own, blood is timed from the injection.
-    blood_clock = (injection or 0.0) + (_number(fields, "SourceInjectionStart") or 0.0)
+    blood_clock = (injection or 0.0) + (number_field(fields, "SourceInjectionStart") or 0.0)
     if injection is None:
-        injection = _number(fields, "HeaderInjectionStart") or 0.0
+        injection = _implied_injection(fields, source)
     frames = Frames(timed.start - injection, timed.duration, half_life)
     if frames.end[-1] <= 0:
         raise InputError(f"the scan ends {-frames.end[-1]:g} s before the injection")
@@ -106,7 +111,7 @@ def interpret(fields: dict[str, Any], overrides: Overrides, source: Path) -> Acq
     kept = chosen_frames(overrides.get("keep_frames"), len(frames))
     return Acquisition(
         frames=frames[kept],
-        units=standard_unit(overrides.get("units") or _text(fields, "Units")),
+        units=standard_unit(overrides.get("units") or text_field(fields, "Units")),
         gain=gain[kept],
         injection_start=blood_clock,
         nan_is_missing=fields.get("NaNIsMissing") is True,
@@ -138,7 +143,10 @@ def _frames(fields: dict[str, Any], overrides: Overrides, source: Path) -> Frame
     given = overrides.get("frames")
     if given is not None:
         return given if isinstance(given, Frames) else read_frames(given)
-    start, duration = _numbers(fields, "FrameTimesStart"), _numbers(fields, "FrameDuration")
+    start, duration = (
+        numbers_field(fields, "FrameTimesStart"),
+        numbers_field(fields, "FrameDuration"),
+    )
     if start is None or duration is None:
         lacking = "FrameTimesStart" if start is None else "FrameDuration"
         raise InputError(
@@ -158,12 +166,27 @@ def _frames(fields: dict[str, Any], overrides: Overrides, source: Path) -> Frame
     return frames
 
 
+def _implied_injection(fields: dict[str, Any], source: Path) -> float:
+    """When the scanner was told that the injection was."""
+    injection = number_field(fields, "HeaderInjectionStart")
+    if injection is None and text_field(fields, "DecayCorrection") == "ADMIN":
+        injection = time_field(fields, "ImageDecayCorrectionTime", source)
+    if injection:
+        logger.warning(
+            "%s: by the scanner's record the injection was at %g s on the frames' clock; "
+            "if it was not, give --injection-start",
+            source,
+            injection,
+        )
+    return injection or 0.0
+
+
 def _half_life(fields: dict[str, Any], overrides: Overrides, source: Path) -> float | None:
     given = overrides.get("half_life")
     if given is not None:
         return half_life_of(given) if isinstance(given, str) else given
-    stated = _number(fields, "RadionuclideHalfLife") or _number(fields, "IsotopeHalfLife")
-    isotope = _text(fields, "TracerRadionuclide")
+    stated = number_field(fields, "RadionuclideHalfLife") or number_field(fields, "IsotopeHalfLife")
+    isotope = text_field(fields, "TracerRadionuclide")
     if isotope is None:
         return stated
     try:
@@ -184,7 +207,7 @@ def _is_corrected(fields: dict[str, Any], overrides: Overrides) -> bool:
     given = overrides.get("decay_corrected")
     if given is not None:
         return given
-    stated = fields.get("ImageDecayCorrected", _text(fields, "DecayCorrection") != "NONE")
+    stated = fields.get("ImageDecayCorrected", text_field(fields, "DecayCorrection") != "NONE")
     answer = {"true": True, "1": True, "false": False, "0": False}.get(str(stated).lower())
     if answer is None:
         raise InputError(f"the sidecar's ImageDecayCorrected is {stated!r}, not true or false")
@@ -195,10 +218,10 @@ def _decay_reference(
     fields: dict[str, Any], timed: Frames, injection: float, source: Path
 ) -> float:
     """The time that the data are corrected to, on the clock of the frames."""
-    stated = _time(fields, "ImageDecayCorrectionTime", source)
+    stated = time_field(fields, "ImageDecayCorrectionTime", source)
     if stated is not None:
         return stated
-    return float(timed.start[0]) if _text(fields, "DecayCorrection") == "START" else injection
+    return float(timed.start[0]) if text_field(fields, "DecayCorrection") == "START" else injection
 
 
 def _decay(seconds: float, half_life: float | None) -> float:
@@ -221,71 +244,33 @@ def _decay(seconds: float, half_life: float | None) -> float:
 def _check_decay_factors(
     fields: dict[str, Any], frames: Frames, reference: float, source: Path
 ) -> None:
-    """The scanner's own factors tell when the first frame really began."""
+    """The scanner's own factors tell when each frame really began."""
     if frames.half_life is None:
         return
     for name in ("DecayFactor", "DecayCorrectionFactor"):
-        factors = _numbers(fields, name)
+        factors = numbers_field(fields, name)
         if factors is not None and len(factors) == len(frames) and (factors > 1).any():
             break
     else:
         return
-    first = Frames(frames.start[0] - reference, frames.duration[0], frames.half_life)
-    _decay(first.end[0], first.half_life)
-    ratio = factors[0] / first.decay_factor[0]
-    if ratio <= 0 or abs(ratio - 1) < 0.01:
+    if (factors <= 0).any():
         return
-    shift = frames.half_life * np.log2(ratio)
+    stated = frames.start - reference
+    rate = np.log(2) / frames.half_life
+    unshifted = rate * frames.duration / -np.expm1(-rate * frames.duration)
+    if len(frames) > 1 and np.allclose(factors, unshifted, rtol=0.01):
+        return  # They cover the decay during each frame only.
+    implied = np.log(factors / unshifted) / rate
+    shift = np.abs(implied - stated)
+    wrong = shift * rate > 0.01
+    serious = wrong & (shift > 120)
+    if not (wrong[0] or serious.any()):
+        return
+    frame = np.argmax(serious)
     problem = (
-        f"by its {name}, the first frame starts {first.start[0] + shift:.0f} s after the time that "
-        f"decay is corrected to, but by its frame times {first.start[0]:g} s"
+        f"by its {name}, frame {frame} starts {implied[frame]:.0f} s after the time that "
+        f"decay is corrected to, but by its frame times {stated[frame]:g} s"
     )
-    if abs(shift) > 120:
+    if serious.any():
         raise InputError(f"{problem}; give the timing with --frames or --injection-start")
     logger.warning("%s: %s; the frame times are used", source, problem)
-
-
-def _text(fields: dict[str, Any], name: str) -> str | None:
-    value = fields.get(name)
-    if isinstance(value, list) and len(value) == 1:  # R writes every value as a list
-        value = value[0]
-    return None if value is None else str(value)
-
-
-def _numbers(fields: dict[str, Any], name: str) -> Floats | None:
-    if name not in fields:
-        return None
-    try:
-        values = np.array(fields[name], dtype=float).ravel()
-    except (TypeError, ValueError, OverflowError):
-        values = np.array([np.nan])
-    if not (np.abs(values) < 1e30).all():
-        raise InputError(f"the sidecar's {name} is not numeric: {str(fields[name])[:60]}")
-    return values
-
-
-def _number(fields: dict[str, Any], name: str) -> float | None:
-    values = _numbers(fields, name)
-    if values is not None and values.size != 1:
-        raise InputError(f"the sidecar's {name} has {values.size} values instead of one")
-    return None if values is None else float(values[0])
-
-
-def _time(fields: dict[str, Any], name: str, source: Path) -> float | None:
-    """Seconds from TimeZero. Some converters write the time of day instead."""
-    clock, zero = _clock(fields, name), _clock(fields, "TimeZero")
-    if clock is None or zero is None:
-        return _number(fields, name)
-    seconds = (clock - zero + _DAY / 2) % _DAY - _DAY / 2
-    if abs(seconds) > _DAY / 4:
-        raise InputError(
-            f"the sidecar's {name} {fields[name]} is hours from its TimeZero {fields['TimeZero']}; "
-            "write it as seconds from TimeZero"
-        )
-    logger.warning("%s: %s is a time of day; read as %g s from TimeZero", source, name, seconds)
-    return seconds
-
-
-def _clock(fields: dict[str, Any], name: str) -> float | None:
-    match = re.fullmatch(r"(\d\d?):(\d\d):(\d\d?(?:\.\d*)?)", _text(fields, name) or "")
-    return match and 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3])

@@ -58,7 +58,7 @@ class Curves:
 def read_tacs(path: str | PathLike[str], **overrides: Unpack[Overrides]) -> Curves:
     """Read a table with a row for each frame and a column for each region."""
     with naming(path):
-        table = read_table(path)
+        table = read_table(path, full_rows=True)
         if not table.has_header:
             raise InputError("the table has no header; it needs frame_start, frame_end and regions")
         if table.find("region") and table.find("TAC"):
@@ -73,11 +73,13 @@ def read_tacs(path: str | PathLike[str], **overrides: Unpack[Overrides]) -> Curv
             fields["Units"] = unit
         acquisition = interpret(fields, overrides, Path(path))
         table = table[acquisition.stored_frames(len(table), "the table has {} rows")]
+        # A region with a value that is not finite gets that status, and the others are fitted.
+        values = np.array([table.numbers(each, missing=True, infinite=True) for each in regions])
         with np.errstate(over="ignore"):
-            values = [table.numbers(region, missing=True) * acquisition.gain for region in regions]
+            values *= acquisition.gain
         return Curves(
             names=[_region_name(region) for region in regions],
-            values=np.array(values),
+            values=values,
             weights=_weights(table),
             acquisition=acquisition,
         )

@@ -1,6 +1,7 @@
 """Reads a folder of DICOM files by having dcm2niix convert it."""
 
 import logging
+import re
 import shutil
 import subprocess
 import tempfile
@@ -9,9 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from petkin.errors import InputError
+from petkin.io.faults import decoding
 from petkin.io.nifti import NiftiFile
 from petkin.io.sidecars import read_json
 from petkin.io.tables import listed
+from petkin.io.timing import seconds_between
+
+try:
+    import dcm2niix
+    import pydicom
+except ImportError as error:
+    raise InputError("to read a DICOM folder, pip install 'petkin[dicom]'") from error
 
 logger = logging.getLogger(__name__)
 
@@ -31,17 +40,33 @@ class DicomSeries(NiftiFile):
                 "give a folder with only one"
             )
         self._fields = series[pet[0]]
+        self._fields.pop("InjectionStart", None)
+        if (injection := _injection(folder, self._fields)) is not None:
+            self._fields["HeaderInjectionStart"] = injection
         super().__init__(pet[0])
 
     def fields(self) -> dict[str, Any]:
         return self._fields
 
 
+def _injection(folder: Path, fields: dict[str, Any]) -> float | None:
+    """Seconds from the zero of the frame times to the injection, which dcm2niix leaves out."""
+    for path in sorted(folder.rglob("*")):
+        if not (path.is_file() and pydicom.misc.is_dicom(path)):
+            continue
+        with decoding(f"{path.name} is damaged"):
+            header = pydicom.dcmread(path, stop_before_pixels=True)
+            for drug in header.get("RadiopharmaceuticalInformationSequence", ()):
+                dated = str(drug.get("RadiopharmaceuticalStartDateTime") or "")
+                time = str(drug.get("RadiopharmaceuticalStartTime") or dated[8:14])
+                zero = str(fields.get("TimeZero") or fields.get("SeriesTime"))
+                # Midnight is what an anonymiser leaves.
+                clock = ":".join(re.findall(r"\d\d", time + "00")[:3])
+                return None if clock == "00:00:00" else seconds_between(zero, clock)
+    return None
+
+
 def _convert(folder: Path, into: Path) -> None:
-    try:
-        import dcm2niix
-    except ImportError as error:
-        raise InputError("to read a DICOM folder, pip install 'petkin[dicom]'") from error
     # "-g i" ignores the user's own defaults for dcm2niix.
     options = ["-g", "i", "-b", "y", "-z", "n", "-f", "%s_%d", "-o", str(into.absolute())]
     run = subprocess.run(

@@ -142,7 +142,9 @@ def open_image(path: Path, scratch: Path | None = None) -> StoredImage:
             f"petkin takes 1 to {MAX_VOXELS:,} voxels and 1 to {MAX_FRAMES:,} frames"
         )
     image.check_length()
-    Volume(np.empty((0, 0, 0)), image.affine)
+    bounded = (np.abs(image.affine) < 1e6).all()
+    if not bounded or np.linalg.svd(image.affine[:3, :3], compute_uv=False).min() < 1e-4:
+        raise InputError(f"its affine does not place it in space: {image.affine[:3].tolist()}")
     return image
 
 
@@ -155,12 +157,13 @@ def read_volume(image: StoredImage) -> Volume:
 
 
 def _by_format(path: Path, scratch: Path | None) -> StoredImage:
-    # Each of these imports nibabel, which a command that reads only tables should not wait for.
-    from petkin.io.dicom import DicomSeries
+    # These import nibabel, which a command that reads only tables should not wait for.
     from petkin.io.ecat import EcatFile
     from petkin.io.nifti import MghFile, NiftiFile
 
     if path.is_dir():
+        from petkin.io.dicom import DicomSeries
+
         return DicomSeries(path, scratch)
     with path.open("rb") as file:
         opening = file.read(132)

@@ -22,10 +22,10 @@ from petkin._types import Array, Floats
 from petkin.errors import InputError
 from petkin.frames import Frames
 from petkin.io.acquisition import Acquisition, describe
+from petkin.io.cells import guarded
 from petkin.io.curves import is_region
 from petkin.io.faults import naming
 from petkin.io.names import sidecar_path
-from petkin.io.tables import FORMULA
 from petkin.scan import Scan
 from petkin.slabs import ScanSource
 
@@ -118,10 +118,13 @@ class Outputs:
         /,
         **fields: Any,
     ) -> Path:
-        """A table of regional curves that `read_tacs` reads back."""
+        """A table of regional curves that `read_tacs` reads back.
+
+        A region with a name such as "weights" or "time" is written as "region weights".
+        """
         columns: dict[str, ArrayLike] = {"frame_start": frames.start, "frame_end": frames.end}
         for region, curve in curves.items():
-            while region in columns or (region != "weights" and not is_region(region)):
+            while region in columns or not is_region(region):
                 region = f"region {region}"
             columns[region] = curve
         return self.table(name, columns, **describe(frames, units, source) | fields)
@@ -234,7 +237,7 @@ def nearest_existing(folder: Path) -> Path:
 
 def _cell(value: Any) -> str:
     if isinstance(value, str):
-        return f"'{value}" if FORMULA.match(value.lstrip(" ")) else value
+        return guarded(value)
     if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
         return "n/a"
     return str(value)

@@ -27,8 +27,8 @@ def read_json(path: Path) -> dict[str, Any]:
 def read_sidecar(path: str | PathLike[str]) -> dict[str, Any]:
     """The fields that apply to a file by BIDS inheritance: the nearest JSON wins for each."""
     file = _absolute(path)
-    beside = sidecar_path(file)
-    own = read_json(beside) if beside.is_file() else {}
+    beside = [sidecar_path(file), sidecar_path(file).with_suffix(".JSON")]
+    own = next((read_json(each) for each in beside if each.is_file()), {})
     # What petkin writes is complete, and has had the raw data's corrections applied.
     return own if _by_petkin(own) else _inherited(file, suffix(file)) | own
 
@@ -133,6 +133,3 @@ def raw_twin(file: Path) -> Path | None:
 
 def _is_root(folder: Path) -> bool:
     return (folder / _DESCRIPTION).is_file()
-
-
-_raw_twin = raw_twin

@@ -1,11 +1,7 @@
 """The one table reader: any separator and decimal mark, with titles and empty rows skipped."""
 
-import csv
-import io
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 
@@ -13,22 +9,12 @@ import numpy as np
 
 from petkin._types import Array, Floats
 from petkin.errors import InputError
-from petkin.io.faults import FileError, decoding, naming
+from petkin.io import layout
+from petkin.io.cells import MISSING, Notation, is_number, unguarded
+from petkin.io.cells import split_unit as split_unit
+from petkin.io.faults import FileError, naming
 from petkin.io.text import read_text
-from petkin.io.units import becquerels_per_ml, plain, seconds_per
-
-MAX_CELLS = 20_000_000
-
-_MISSING = {"", "n/a", "na", "nan", "#n/a", "null", "none", "-", "."}
-_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*(e[-+]?\d+)?%?", re.IGNORECASE)
-_BRACKETED = re.compile(r"(.*?)\s*(?:\[([^][]*)\]|\(([^()]*)\))")
-_GROUPED = {
-    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?")
-    for mark, other in (".,", ",.")
-}
-#: Text that a spreadsheet would run as a formula is written behind an apostrophe.
-FORMULA = re.compile(r"'*[-=+@\t\r]")
-_SAMPLE_ROWS = 200
+from petkin.io.units import plain, seconds_per
 
 
 @dataclass(frozen=True)
@@ -44,7 +30,7 @@ class Table:
     #: The line of the file that each row is on, for messages.
     lines: Array
     cells: Array
-    separator: str
+    notation: Notation
     has_header: bool
 
     def __len__(self) -> int:
@@ -78,26 +64,26 @@ class Table:
 
     def text(self, *names: str) -> list[str]:
         """A column as it is written."""
-        return [_unguarded(cell) for cell in self._cells(self.column(*names))]
+        return [unguarded(cell) for cell in self._cells(self.column(*names))]
 
     def is_text(self, *names: str) -> bool:
         """Whether a column has words and no numbers, as one of remarks does."""
         cells = self._cells(self.column(*names))
-        return not any(map(_NUMBER.match, cells)) and any(c.lower() not in _MISSING for c in cells)
+        return not any(map(is_number, cells)) and any(c.lower() not in MISSING for c in cells)
 
-    def numbers(self, *names: str, missing: bool = False) -> Floats:
-        """A column of finite numbers. With `missing`, empty and ``n/a`` cells are NaN.
+    def numbers(self, *names: str, missing: bool = False, infinite: bool = False) -> Floats:
+        """A column of numbers, finite unless `infinite`. With `missing`, ``n/a`` cells are NaN.
 
         ``95%`` is 0.95, unless the heading says that the column is in per cent.
         """
         column = self.column(*names)
         cells = self._cells(column)
-        values = np.array([self._number(cell.removesuffix("%")) for cell in cells], float)
+        values = np.array([self.notation.read(cell.removesuffix("%")) for cell in cells], float)
         if "%" not in column:
             values[[cell.endswith("%") for cell in cells]] /= 100
-        for row in np.flatnonzero(~np.isfinite(values)):
-            if cells[row].lower() not in _MISSING:
-                raise self.error(f"{column} is {cells[row][:40]!r}, which is not a number", row)
+        for row in np.flatnonzero(np.isnan(values) if infinite else ~np.isfinite(values)):
+            if cells[row].lower() not in MISSING:
+                raise self.error(f"{column} is {cells[row][:40]!r}, {self._why(cells[row])}", row)
             if not missing:
                 raise self.error(f"{column} has no value", row)
         return values
@@ -129,63 +115,43 @@ class Table:
             spellings.setdefault(plain(split_unit(heading)[0]), []).append(heading)
         return spellings
 
-    def _number(self, cell: str) -> float:
-        decimal, grouping = self._marks
-        if grouping and _GROUPED[grouping].fullmatch(cell):
-            cell = cell.replace(grouping, "")
-        if "_" in cell or (decimal == "," and "." in cell):
-            return np.nan
-        try:
-            return float(cell.replace(decimal, ".").replace("\N{MINUS SIGN}", "-"))
-        except ValueError:
-            return np.nan
-
-    @cached_property
-    def _marks(self) -> tuple[str, str | None]:
-        """The decimal mark, and the thousands separator if some number shows both."""
-        if self.separator != ";" and "," not in "".join(self.cells.flat):
-            return ".", None
-        marked = {
-            mark: [cell for cell in self.cells.flat if mark in cell and _NUMBER.fullmatch(cell)]
-            for mark in ".,"
-        }
-        for decimal, grouping in (".,", ",."):
-            if any(decimal in c and _GROUPED[grouping].fullmatch(c) for c in marked[grouping]):
-                return decimal, grouping
-        usual = "," if self.separator == ";" else "."
-        decimal = max(".,", key=lambda mark: (len(marked[mark]), mark == usual))
-        if decimal != usual and all(map(_GROUPED[decimal].fullmatch, marked[decimal])):
-            example = marked[decimal][0]
-            raise self.error(
-                f"{example} could have a decimal mark or a thousands separator; "
-                f"save the numbers with {usual!r} as the decimal mark and no separator",
-                np.nonzero(self.cells == example)[0][0],
+    def _why(self, cell: str) -> str:
+        mark = self.notation.decimal
+        if self.notation.doubtful and is_number(cell):
+            return (
+                "which could have a decimal mark or a thousands separator; "
+                f"save the numbers with {mark!r} as the decimal mark and no separator"
             )
-        return decimal, None
+        if is_number(cell) and ("," if mark == "." else ".") in cell:
+            return f"but the decimal mark of the other numbers is {mark!r}"
+        return "which is not a number"
 
 
-def read_table(path: str | PathLike[str]) -> Table:
-    """Read a table that is separated by tabs, semicolons, commas or spaces."""
+def read_table(path: str | PathLike[str], *, full_rows: bool = False) -> Table:
+    """Read a table that is separated by tabs, semicolons, commas or spaces.
+
+    A row may stop short of the last columns, unless `full_rows` is set or spaces separate them.
+    """
     with naming(path):
         text = read_text(Path(path))
         if not text.strip() or "\0" in text:
             raise InputError("this is not a table of text" if text.strip() else "the file is empty")
-        separator = _separator(text)
-        lines, cells = _split(text, separator)
-        first = _header_row(cells[:_SAMPLE_ROWS])
-        cells = cells[first:, (cells[first:] != "").any(axis=0)]
-        columns, used = _headings(cells)
-        if len(cells) == used:
+        separator = layout.separator_of(text)
+        header, rows = layout.header_and_body(layout.split_rows(text, separator), separator)
+        if not rows:
             raise InputError("the table has no rows")
-        return Table(Path(path), columns, lines[first + used :], cells[used:], separator, used > 0)
-
-
-def split_unit(heading: str) -> tuple[str, str | None]:
-    """``time [min]`` as its name and unit. Round brackets count only around a known unit."""
-    match = _BRACKETED.fullmatch(heading)
-    if match and match[1] and (match[2] is not None or _is_unit(match[3])):
-        return match[1], (match[2] or match[3] or "").strip() or None
-    return heading, None
+        if header:
+            _check_widths(header, rows, full_rows or separator == " ")
+        width = max(len(header or ()), *(len(cells) for _, cells in rows))
+        layout.check_size(width * len(rows))
+        grid = [header or [], *(cells for _, cells in rows)]
+        cells = np.array([row + [""] * (width - len(row)) for row in grid], object)
+        cells = cells[:, (cells != "").any(axis=0)]
+        columns = [name or f"column {index}" for index, name in enumerate(cells[0], 1)]
+        layout.check_distinct(columns)
+        notation = Notation.of(cells[1:].ravel().tolist(), "," if separator == ";" else ".")
+        lines = np.array([line for line, _ in rows])
+        return Table(Path(path), columns, lines, cells[1:], notation, header is not None)
 
 
 def listed(names: list[str], most: int = 12) -> str:
@@ -194,83 +160,10 @@ def listed(names: list[str], most: int = 12) -> str:
     return ", ".join(name[:40] for name in names[:most]) + rest
 
 
-def _is_unit(text: str) -> bool:
-    # One letter in round brackets is more often a side or a subject than seconds or hours.
-    return bool(becquerels_per_ml(text) or (seconds_per(text) and text not in ("S", "H")))
-
-
-def _is_comment(row: list[str]) -> bool:
-    return row[0].startswith("#") and row[0] != "#" and row[0].lower() not in _MISSING
-
-
-def _separator(text: str) -> str:
-    """The first separator that is on most lines. Commas come late: they may be decimal marks."""
-    unquoted = re.sub(r'"[^"\n]*"', "", text[-(1 << 22) :])
-    lines = [line for line in unquoted.split("\n") if line.strip() and line[0] != "#"]
-    for separator in "\t;|,":
-        if 2 * sum(separator in line for line in lines) > len(lines):
-            return separator
-    return " "
-
-
-def _split(text: str, separator: str) -> tuple[Array, Array]:
-    """The line numbers and the cells of the rows that are neither empty nor comments."""
-    too_large = InputError(f"petkin reads tables of up to {MAX_CELLS:,} cells")
-    if separator == " ":
-        text = re.sub(r"^[ \t]+|[ \t]+$", "", text, flags=re.MULTILINE).replace("\t", " ")
-    if text.count(separator) + text.count("\n") > MAX_CELLS:
-        raise too_large
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows: dict[int, list[str]] = {}
-    with decoding("this is not a table"):
-        for written in reader:
-            row = list(map(str.strip, written))
-            if any(row) and not _is_comment(row):
-                rows[reader.line_num] = row
-    if not rows:
-        raise InputError("the table has no rows")
-    width = max(map(len, rows.values()))
-    if width * len(rows) > MAX_CELLS:
-        raise too_large
-    padded = [row + [""] * (width - len(row)) for row in rows.values()]
-    return np.array(list(rows)), np.array(padded, object)
-
-
-def _header_row(cells: Array) -> int:
-    """Titles are narrower than the table, or are followed by another row without numbers."""
-    filled = (cells != "").sum(axis=1)
-    wide = np.flatnonzero(2 * filled > filled.max())
-    numeric = [any(map(_NUMBER.fullmatch, row)) for row in cells]
-    wordy = [row for row in wide if not numeric[row] and any(numeric[row:])]
-    # A row of words among the data must not hide what lies above it.
-    if not wordy or any(_NUMBER.fullmatch(cell) for cell in cells[wide[0] : wordy[0], 0]):
-        return int(wide[0])
-    row = wordy[0]
-    while row + 1 in wordy and filled[row + 1] >= filled[row] and not _is_unit_row(cells[row + 1]):
-        row += 1
-    return int(row)
-
-
-def _is_unit_row(row: Array) -> bool:
-    return any(map(_is_unit, row)) and not any(map(_NUMBER.fullmatch, row))
-
-
-def _headings(cells: Array) -> tuple[list[str], int]:
-    """The headings, and how many rows they take."""
-    if _NUMBER.fullmatch(cells[0, 0]):
-        return [f"column {index + 1}" for index in range(cells.shape[1])], 0
-    columns = [_unguarded(cell) or f"column {index + 1}" for index, cell in enumerate(cells[0])]
-    used = 1
-    if len(cells) > 1 and _is_unit_row(cells[1]):
-        units = [cell.strip("[]()") for cell in cells[1]]
-        columns = [f"{n} [{unit}]" if unit else n for n, unit in zip(columns, units, strict=True)]
-        used = 2
-    if len(set(columns)) < len(columns):
-        ordered = sorted(columns)
-        twice = next(a for a, b in pairwise(ordered) if a == b)
-        raise InputError(f"two columns are named {twice!r}")
-    return columns, used
-
-
-def _unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+def _check_widths(header: list[str], rows: list[layout.Row], full_rows: bool) -> None:
+    """A cell too many or too few may have moved the rest of its row under the wrong headings."""
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            raise InputError(f"line {line}: the row has more cells than the header")
+        if full_rows and any(header[len(cells) :]):
+            raise InputError(f"line {line}: the row has fewer cells than the header")

@@ -1,6 +1,7 @@
 """Frame times from a sidecar, a table, or a schedule such as ``8x15,4x30``."""
 
 import logging
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -55,6 +56,13 @@ def repaired_durations(start: Floats, duration: Floats, source: Path) -> Floats:
         logger.warning("%s: FrameDuration holds the frames' end times; read as such", source)
         return duration - start
     return duration
+
+
+def seconds_between(earlier: str, later: str) -> float | None:
+    """From one time of day to another, across midnight if that is shorter. None if one is not."""
+    clocks = [re.fullmatch(r"(\d\d?):(\d\d):(\d\d?(?:\.\d*)?)", each) for each in (earlier, later)]
+    seconds = [3600 * int(c[1]) + 60 * int(c[2]) + float(c[3]) for c in clocks if c]
+    return math.remainder(seconds[1] - seconds[0], 24 * 3600) if len(seconds) == 2 else None
 
 
 def check_time_unit(frames: Frames) -> None:

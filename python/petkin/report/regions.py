@@ -8,6 +8,7 @@ from petkin.frames import Frames
 from petkin.regions import Labels, RegionalCurves
 from petkin.report.page import Page, shown
 from petkin.report.panels import Panel, Series
+from petkin.report.slices import cut, robust_limits
 from petkin.resample import mean_image
 from petkin.slabs import ScanSource
 
@@ -40,8 +41,9 @@ def curves_page(
     means = np.average(values, axis=1, weights=scan.frames.duration)
     filled, inside = mean.copy(), labels.data != 0
     filled[inside] = means[np.searchsorted(numbers, labels.data[inside])]
-    page.slices("Mean image", mean, scan.affine)
-    page.slices("Regional means", filled, scan.affine)
+    limits = robust_limits(cut(mean, scan.affine))
+    page.slices("Mean image", mean, scan.affine, limits=limits)
+    page.slices("Regional means", filled, scan.affine, limits=limits)
 
     page.section("Curves")
     panels = [

@@ -1,0 +1,86 @@
+"""What the text of a table's cell means: a number in any locale, a heading, or nothing."""
+
+import math
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from petkin.io.units import becquerels_per_ml, seconds_per
+
+MISSING = {"", "n/a", "na", "nan", "-nan", "#n/a", "null", "none", "-", "."}
+#: Text that a spreadsheet would run as a formula is written behind an apostrophe.
+_FORMULA = re.compile(r"'*[-=+@\t\r]")
+
+_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*(e[-+]?\d+)?( ?%)?", re.IGNORECASE)
+_BRACKETED = re.compile(r"(?:\[([^][]*)\]|\(([^()]*)\))$")
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?")
+    for mark, other in (".,", ",.")
+}
+_SPACE = r"[\s'\N{RIGHT SINGLE QUOTATION MARK}]"
+_SPACED = re.compile(rf"[-+]?\d{{1,3}}({_SPACE}\d{{3}})+([.,]\d*)?")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How the numbers of one table are written."""
+
+    decimal: str = "."
+    #: The thousands separator, if some number shows it beside the decimal mark.
+    grouping: str | None = None
+    #: Whether all numbers with the other mark are like 1,234, which could be read either way.
+    doubtful: bool = False
+
+    @classmethod
+    def of(cls, cells: Collection[str], usual: str) -> "Notation":
+        """`usual` is the decimal mark that goes with the table's separator."""
+        if usual == "." and "," not in "".join(cells):
+            return cls()
+        marked = {mark: [c for c in cells if mark in c and is_number(c)] for mark in ".,"}
+        for decimal, grouping in (".,", ",."):
+            if any(decimal in c and _GROUPED[grouping].fullmatch(c) for c in marked[grouping]):
+                return cls(decimal, grouping)
+        decimal = max(".,", key=lambda mark: (len(marked[mark]), mark == usual))
+        if decimal != usual and all(map(_GROUPED[decimal].fullmatch, marked[decimal])):
+            return cls(usual, doubtful=True)
+        return cls(decimal)
+
+    def read(self, cell: str) -> float:
+        """NaN for what is not a number in this notation."""
+        if self.grouping and _GROUPED[self.grouping].fullmatch(cell):
+            cell = cell.replace(self.grouping, "")
+        if "_" in cell or (self.decimal == "," and "." in cell):
+            return math.nan
+        try:
+            return float(cell.replace(self.decimal, ".").replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            return self.read(re.sub(_SPACE, "", cell)) if _is_spaced(cell) else math.nan
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None or _is_spaced(cell)
+
+
+def is_unit(text: str) -> bool:
+    # A capital letter is more often a side or a subject than seconds or hours.
+    return bool(becquerels_per_ml(text) or (seconds_per(text) and text not in ("S", "H")))
+
+
+def split_unit(heading: str) -> tuple[str, str | None]:
+    """``time [min]`` as its name and unit. Round brackets count only around a known unit."""
+    match = _BRACKETED.search(heading)
+    if match and match.start() and (match[1] is not None or is_unit(match[2])):
+        return heading[: match.start()].rstrip(), (match[1] or match[2] or "").strip() or None
+    return heading, None
+
+
+def guarded(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text.lstrip(" ")) else text
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:].lstrip(" ")) else cell
+
+
+def _is_spaced(cell: str) -> bool:
+    return _SPACED.fullmatch(cell) is not None

@@ -1,0 +1,53 @@
+"""A sidecar's values as text, numbers and times, in whichever form they were written."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.errors import InputError
+from petkin.io.timing import seconds_between
+
+logger = logging.getLogger(__name__)
+
+
+def text_field(fields: dict[str, Any], name: str) -> str | None:
+    value = fields.get(name)
+    if isinstance(value, list) and len(value) == 1:  # R writes every value as a list
+        value = value[0]
+    return None if value is None else str(value)
+
+
+def numbers_field(fields: dict[str, Any], name: str) -> Floats | None:
+    if name not in fields:
+        return None
+    try:
+        values = np.array(fields[name], dtype=float).ravel()
+    except (TypeError, ValueError, OverflowError):
+        values = np.array([np.nan])
+    if not (np.abs(values) < 1e30).all():
+        raise InputError(f"the sidecar's {name} is not numeric: {str(fields[name])[:60]}")
+    return values
+
+
+def number_field(fields: dict[str, Any], name: str) -> float | None:
+    values = numbers_field(fields, name)
+    if values is not None and values.size != 1:
+        raise InputError(f"the sidecar's {name} has {values.size} values instead of one")
+    return None if values is None else float(values[0])
+
+
+def time_field(fields: dict[str, Any], name: str, source: Path) -> float | None:
+    """Seconds from TimeZero. Some converters write the time of day instead."""
+    seconds = seconds_between(text_field(fields, "TimeZero") or "", text_field(fields, name) or "")
+    if seconds is None:
+        return number_field(fields, name)
+    if abs(seconds) > 6 * 3600:
+        raise InputError(
+            f"the sidecar's {name} {fields[name]} is hours from its TimeZero {fields['TimeZero']}; "
+            "write it as seconds from TimeZero"
+        )
+    logger.warning("%s: %s is a time of day; read as %g s from TimeZero", source, name, seconds)
+    return seconds

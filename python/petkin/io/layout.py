@@ -1,0 +1,111 @@
+"""Finds the table in a text: its separator, its header and its rows."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import pairwise
+
+from petkin.errors import InputError
+from petkin.io.cells import MISSING, is_number, is_unit, split_unit, unguarded
+from petkin.io.faults import decoding
+
+MAX_CELLS = 10_000_000
+
+_SAMPLE_ROWS = 200
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]+[!?]|#{3,20})")
+
+#: A line's number, and its cells.
+Row = tuple[int, list[str]]
+
+
+def separator_of(text: str) -> str:
+    """The first separator that is on most lines. Commas come late: they may be decimal marks."""
+    unquoted = re.sub(r'"[^"\n]*"', "", text[-(1 << 22) :])
+    lines = [line.strip(" ") for line in unquoted.split("\n") if line.strip() and line[0] != "#"]
+    for separator in "\t;|,":
+        if 2 * sum(separator in line for line in lines) > len(lines):
+            return separator
+    return " "
+
+
+def split_rows(text: str, separator: str) -> list[Row]:
+    """The rows that are not empty."""
+    text = text.replace("\N{NO-BREAK SPACE}", " ")
+    if separator == " ":
+        text = "\n".join(" ".join(line.split()) for line in text.split("\n")).replace(" [", "[")
+    check_size(text.count(separator) + text.count("\n"))
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    with decoding("this is not a table"):
+        rows = [(reader.line_num, list(map(str.strip, row))) for row in reader if row]
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def check_size(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(f"petkin reads tables of up to {MAX_CELLS:,} cells")
+
+
+def header_and_body(rows: list[Row], separator: str) -> tuple[list[str] | None, list[Row]]:
+    """The headings, with the units of a row below them, and the rows of data."""
+    body = [row for row in rows if not _is_comment(row[1], separator)]
+    if not body:
+        return None, []
+    body = body[_header_row([cells for _, cells in body[:_SAMPLE_ROWS]]) :]
+    if is_number(next(filter(None, body[0][1]))):
+        return _commented_header(rows, body[0]), body
+    (_, header), *body = body
+    if body and _is_unit_row(body[0][1]):
+        units = [cell.strip("[]()") for cell in body.pop(0)[1]]
+        for index, (heading, unit) in enumerate(zip(header, units, strict=False)):
+            if unit.lower() not in MISSING and split_unit(heading)[1] is None:
+                header[index] = f"{heading} [{unit}]"
+    # A printout repeats its header on each page.
+    return list(map(unguarded, header)), [row for row in body if row[1] != header]
+
+
+def check_distinct(headings: list[str]) -> None:
+    for heading, count in Counter(headings).items():
+        if count > 1:
+            raise InputError(f"two columns are named {heading!r}")
+
+
+def _is_comment(row: list[str], separator: str) -> bool:
+    if row[0] == "#":  # or else the heading of a column of row numbers
+        return separator == " " or len(row) == 1
+    return row[0].startswith("#") and not (_SPREADSHEET_ERROR.fullmatch(row[0]) and any(row[1:]))
+
+
+def _commented_header(rows: list[Row], first: Row) -> list[str] | None:
+    """numpy writes the header as a comment."""
+    above = next((cells for (_, cells), row in pairwise(rows) if row is first), [""])
+    header = [above[0].lstrip("# "), *above[1:]]
+    header = header[1:] if above[0] == "#" else header
+    return header if above[0].startswith("#") and len(header) == len(first[1]) else None
+
+
+def _header_row(rows: list[list[str]]) -> int:
+    """Titles are narrower than the table, or are followed by another row without numbers."""
+    filled = [sum(map(bool, row)) for row in rows]
+    wide = [index for index, count in enumerate(filled) if 2 * count > max(filled)]
+    numeric = [any(map(is_number, row)) for row in rows]
+    wordy = [row for row in wide if not numeric[row] and any(numeric[row:])]
+    wordy = [row for row in wordy if row == wide[0] or not _is_unit_row(rows[row])]
+    # A row of words among the data must not hide what lies above it.
+    if not wordy or any(_is_data(row) for row in rows[wide[0] : wordy[0]]):
+        return wide[0]
+    row = wordy[0]
+    while row + 1 in wordy and filled[row + 1] >= filled[row]:
+        row += 1
+    return row
+
+
+def _is_data(row: list[str]) -> bool:
+    return is_number(row[0]) or 2 * sum(map(is_number, row)) > sum(map(bool, row))
+
+
+def _is_unit_row(row: list[str]) -> bool:
+    """Also a row with nothing in it but dashes, which stand for no unit."""
+    units = [cell.strip("[]()") for cell in row]
+    has_units = any(map(is_unit, units)) or all(not unit.strip("-") for unit in units)
+    return has_units and not any(is_number(cell) and cell != "1" for cell in row)
