@@ -11,7 +11,8 @@ from petkin.recipe import main_outcome
 from petkin.slabs import ScanSource
 
 MAX_VOXELS = 3_000_000
-EXAMPLES = 7
+#: Where the example voxels rank in their slice.
+RANKS = (0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 0.995)
 
 
 @dataclass(frozen=True)
@@ -32,28 +33,27 @@ class Preview:
         self._scan, self._delay_map, self._options = scan, delay_map, options
         self._step = int(np.ceil(np.cbrt(np.prod(scan.data.shape[:3]) / MAX_VOXELS)))
         self._parts: dict[str, list[Array]] = {}
-        self._examples: list[Example] = []
+        self._shown: tuple[tuple[Array, ...], Fit] | None = None
+        self._fullest = 0
         self.affine = scan.affine @ np.diag([self._step] * 3 + [1])
         self.counts = np.zeros(len(Status), int)
         self.has_delay_map = delay_map is not None
 
-    def add(self, slab: slice, part: Fit, probability: Floats | None) -> None:
-        self.model, found, step = part.model, part.estimates, self._step
-        self.counts += np.bincount(found.status, minlength=len(Status))
-        thinned = np.s_[::step, ::step, -slab.start % step :: step]
-
-        def keep(name: str, volume: Array) -> None:
-            self._parts.setdefault(name, []).append(volume[thinned].copy("K"))
-
-        main = self.model.quantities.index(main_outcome(self.model))
+    def add(self, slab: slice, part: Fit) -> None:
+        self.model, found = part.model, part.estimates
+        self.counts += count_statuses(part)
         for row, name in enumerate(self.model.quantities):
             if name not in self.model.fixed:
-                keep(name, part.layout.scatter(found.estimate[row]))
-        keep("sd", part.layout.scatter(found.sd[main]))
-        keep("status", part.status)
-        if probability is not None:
-            keep("probability", probability)
-        self._add_examples(slab, part, part.layout.scatter(found.estimate[main]))
+                self.keep(name, slab, part.layout.scatter(found.estimate[row]))
+        main = self.model.quantities.index(main_outcome(self.model))
+        self.keep("sd", slab, part.layout.scatter(found.sd[main]))
+        self.keep("status", slab, part.status)
+        self._choose_examples(slab, part, part.layout.scatter(found.estimate[main]))
+
+    def keep(self, name: str, slab: slice, values: Array) -> None:
+        step = self._step
+        thinned = values[::step, ::step, -slab.start % step :: step]
+        self._parts.setdefault(name, []).append(thinned if step == 1 else thinned.copy())
 
     def __contains__(self, name: str) -> bool:
         return name in self._parts
@@ -64,10 +64,12 @@ class Preview:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
     def examples(self) -> list[Example]:
-        name = main_outcome(self.model)
-        ranked = sorted(self._examples, key=lambda each: float(each.fit.estimate[name][0]))
-        places = np.linspace(0, len(ranked) - 1, min(len(ranked), EXAMPLES))
-        return [ranked[round(place)] for place in places]
+        if self._shown is None:
+            return []
+        (x, y, z), fits = self._shown
+        curves = self._scan.data[:, :, z[0] : z[0] + 1][x, y, 0]
+        positions = np.c_[x, y, z].tolist()
+        return [Example(tuple(p), curves[i], fits[i : i + 1]) for i, p in enumerate(positions)]
 
     def fit_alone(self, curve: Floats, position: tuple[int, ...] | None = None) -> Fit:
         """The fit of one curve without shared priors, which unlike the maps has a band."""
@@ -77,16 +79,20 @@ class Preview:
             model = model.with_delay(float(np.nanmedian(delays)))
         return fit(model, curve[None], **self._options)
 
-    def _add_examples(self, slab: slice, part: Fit, outcome: Floats) -> None:
-        numbered = np.flatnonzero(np.isfinite(outcome))
-        numbered = numbered[:: 1 + len(numbered) // 10_000]
-        if not len(numbered):
+    def _choose_examples(self, slab: slice, part: Fit, outcome: Floats) -> None:
+        """From the slice with the most numbers, so that only one need be read again."""
+        numbered = np.isfinite(outcome).sum(axis=(0, 1))
+        if numbered.max() <= self._fullest:
             return
-        ranked = numbered[np.argsort(outcome.flat[numbered])]
-        shares = [0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 0.995]
-        chosen = dict.fromkeys(ranked[int(share * len(ranked))] for share in shares)
-        x, y, z = np.unravel_index(list(chosen), outcome.shape)
-        fits, curves = part[x, y, z], self._scan.data[:, :, slab][x, y, z]
-        for index, position in enumerate(zip(x, y, z + slab.start, strict=True)):
-            example = Example(tuple(map(int, position)), curves[index], fits[index : index + 1])
-            self._examples.append(example)
+        self._fullest, z = numbered.max(), int(numbered.argmax())
+        ranked = np.argsort(outcome[:, :, z], axis=None)
+        chosen = ranked[np.unique(np.multiply(RANKS, self._fullest).astype(int))]
+        x, y = np.unravel_index(chosen, outcome.shape[:2])
+        self._shown = (x, y, np.full_like(x, slab.start + z)), part[x, y, z]
+
+
+def count_statuses(fit: Fit) -> Array:
+    """How many of the fitted curves have each `Status`."""
+    counts = np.bincount(fit.estimates.status, minlength=len(Status))
+    counts[Status.OUTSIDE_MASK] = 0
+    return counts

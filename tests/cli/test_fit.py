@@ -230,12 +230,35 @@ def test_an_image_gives_maps_inside_an_automatic_mask(tmp_path, image):
     assert estimate == pytest.approx(list(VT.values()), rel=0.04)
     assert np.less(medians(image, "2TCM", "VT_stat-low"), estimate).all()
     assert min(medians(image, "2TCM", "VT_stat-sd")) > 0
+    assert medians(image, "1TCM", "probability")[0] > 0.7
     assert medians(image, "2TCM", "probability")[2] > 0.9
     status = nib.load("out/sub-1_model-2TCM_meas-status_mimap.nii.gz").get_fdata()
     assert (status[image > 0] != 5).all()
     assert status[0, 0, 0] == 5
     assert sidecar(tmp_path, "model-2TCM_meas-K1_mimap")["Units"] == "mL/cm3/min"
     assert "Voxel " in (tmp_path / "out/sub-1_model-1TCM+2TCM_report.html").read_text()
+
+
+def test_an_image_too_large_for_one_slab_gives_the_same_maps(tmp_path, image, monkeypatch):
+    def maps():
+        assert petkin("fit sub-1_pet.nii.gz --model 1TCM 2TCM MA1 --mask dseg.nii.gz") == 0
+        return [nib.load(path).get_fdata() for path in sorted(tmp_path.glob("out/*.nii.gz"))]
+
+    whole = maps()
+    monkeypatch.setattr("petkin.slabs.WHOLE_VALUES", 0)
+    monkeypatch.setattr("petkin.slabs.SLAB_VALUES", 30_000)
+    monkeypatch.setattr("petkin.preview.MAX_VOXELS", 1000)
+    np.testing.assert_allclose(maps(), whole, rtol=0.01, atol=1e-4)
+
+
+def test_the_demo_recovers_its_phantom(tmp_path, capsys):
+    assert petkin("demo") == 0
+    report = capsys.readouterr().out.split()[-1]
+    assert "VT" in (tmp_path / report).read_text()
+    assert (tmp_path / "out/sub-demo_overview.png").stat().st_size > 100_000
+    truth = nib.load("out/input/sub-demo_desc-truth_VT.nii.gz").get_fdata()
+    found = nib.load("out/sub-demo_model-2TCM_meas-VT_mimap.nii.gz").get_fdata()
+    assert np.nanmean(found) == pytest.approx(np.nanmean(truth), rel=0.05)
 
 
 @pytest.mark.parametrize(

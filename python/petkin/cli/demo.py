@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from petkin import io, simulate
-from petkin._types import Floats
+from petkin._types import Booleans, Floats
 from petkin.cli import common, fit
+from petkin.fitting import fit_image
 from petkin.preview import Preview
 
 STEM = "sub-demo"
@@ -25,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
         "flumazenil",
         translation=0,
         rotation=0,
-        noise=0.1,
+        noise=0.2,
         shape=(88, 104, 76),
         fwhm=5.0,
         threads=args.threads,
@@ -44,12 +45,11 @@ def run(args: argparse.Namespace) -> None:
     )
     started = time.perf_counter()
     maps, *report = analysis.run()
-    print(
-        f"Fitted {phantom.mask.sum():,} voxels in {time.perf_counter() - started:.1f} s, all told"
-    )
+    seconds = time.perf_counter() - started
+    print(f"Read, fitted and wrote {_inside_skull(phantom).sum():,} voxels in {seconds:.1f} s")
     print(f"Maps:    {maps}")
     if report:
-        print(f"Picture: {_write_picture(args, phantom, analysis.previews[0])}")
+        print(f"Picture: {_write_picture(args, phantom, analysis.previews['2TCM'])}")
         print(f"Report:  {report[0].absolute()}")
 
 
@@ -67,8 +67,18 @@ def _write_inputs(args: argparse.Namespace, phantom: simulate.BrainPhantom) -> t
         return (
             out.scan(f"input/{STEM}_pet.nii", scan, None),
             out.table(f"input/{STEM}_inputfunction.tsv", samples, **units),
-            out.image(f"input/{STEM}_mask.nii.gz", phantom.mask.astype(np.uint8), scan.affine),
+            out.image(
+                f"input/{STEM}_mask.nii.gz", _inside_skull(phantom).astype(np.uint8), scan.affine
+            ),
         )
+
+
+def _region(phantom: simulate.BrainPhantom, name: str) -> Booleans:
+    return phantom.labels.data == next(k for k, each in phantom.names.items() if each == name)
+
+
+def _inside_skull(phantom: simulate.BrainPhantom) -> Booleans:
+    return phantom.mask | _region(phantom, "CSF")
 
 
 def _true_vt(phantom: simulate.BrainPhantom) -> Floats:
@@ -76,21 +86,16 @@ def _true_vt(phantom: simulate.BrainPhantom) -> Floats:
     by_label = np.full(max(phantom.names) + 1, np.nan, np.float32)
     for label, name in phantom.names.items():
         by_label[label] = phantom.parameters[name].get("VT", np.nan)
-    return by_label[phantom.labels.data]
+    return np.where(_region(phantom, "CSF"), 0, by_label[phantom.labels.data])
 
 
 def _write_picture(args: argparse.Namespace, phantom: simulate.BrainPhantom, maps: Preview) -> Path:
-    import petkin
     from petkin.report.gallery import Column, gallery
 
-    scan, mask = phantom.scan, phantom.mask
-    thalamus = next(label for label, name in phantom.names.items() if name == "TH")
-    x, _, z = np.argwhere(phantom.labels.data == thalamus).mean(axis=0).astype(int)
+    scan, mask = phantom.scan, _inside_skull(phantom)
+    x, _, z = np.argwhere(_region(phantom, "TH")).mean(axis=0).astype(int)
     planes = np.s_[:, :, z + 1], np.s_[x + 5]
-    alone = np.full(mask.shape, np.nan)
-    for plane in planes:
-        fitted = petkin.fit(maps.model, scan.data[plane][mask[plane]], threads=args.threads)
-        alone[plane][mask[plane]] = fitted.estimate["VT"]
+    alone = fit_image(maps.model, scan, mask, independent=True, threads=args.threads).estimate["VT"]
     frame = int(np.searchsorted(scan.frames.end, 3000))
     late, top = scan.data[..., frame], 1.15 * np.nanmax(_true_vt(phantom))
     columns = [

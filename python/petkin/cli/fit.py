@@ -2,7 +2,7 @@
 
 import argparse
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,16 +10,16 @@ import numpy as np
 
 from petkin import io
 from petkin._native import progress_between
-from petkin._types import Array, Floats
+from petkin._types import Array
 from petkin.cli import common, fit_options, inputs
 from petkin.cli.blood import blood_options
 from petkin.cli.fit_data import Data, Regions, Voxels, read_regions, read_voxels
 from petkin.cli.fit_sources import Sources, build_models, read_sources
 from petkin.fitting import Fit, FitOptions, Status, compare_models, fit, fit_slabs
 from petkin.io import results
-from petkin.models import Model
+from petkin.models import BayesianModel, Model
 from petkin.notices import collected_warnings
-from petkin.preview import Preview
+from petkin.preview import Preview, count_statuses
 from petkin.recipe import REGIONAL_STARTS, share_out
 from petkin.screening import warn_of_steps
 
@@ -40,8 +40,8 @@ class Analysis:
 
     def __init__(self, args: argparse.Namespace) -> None:
         self.args = args
-        #: For each model, once an image is fitted for a report.
-        self.previews: list[Preview] = []
+        #: By model name, once an image is fitted for a report.
+        self.previews: dict[str, Preview] = {}
 
     def run(self) -> list[Path]:
         """Returns the main outputs, the report last."""
@@ -75,8 +75,9 @@ class Analysis:
                 progress = progress_between(bar, index / len(models), (index + 1) / len(models))
                 fits.append(fit(model, data.curves, progress=progress, **options))
         for each in fits:
-            _summarise(each.model, np.bincount(each.status), "regions")
-        chances, written = _probabilities(fits), []
+            _summarise(each.model, count_statuses(each), "regions")
+        compared = [each for each in fits if each.free_energy is not None]
+        chances, written = compare_models(compared) if len(compared) > 1 else {}, []
         for each in fits:
             fields = self._fields(each.model, data)
             chance = chances.get(each.model.name)
@@ -96,47 +97,60 @@ class Analysis:
         args, scan, options = self.args, data.scan, self._options(data)
         given = {name: tuple(_map(each, data) for each in pair) for name, *pair in args.prior_image}
         delay_map = None if args.delay_map is None else _map(str(args.delay_map), data)
-        self.previews = [Preview(scan, delay_map, options) for _ in models] if args.report else []
-        counts, done = np.zeros((len(models), len(Status)), int), np.zeros(len(models))
-        with common.progress_bar("Fitting") as bar, io.naming(data.path):
+        priors = dict(zip(models, share_out(given, models), strict=True))
+        if args.report:
+            self.previews = {model.name: Preview(scan, delay_map, options) for model in models}
 
-            def start(index: int, priors: dict[str, Any]) -> Any:
-                def progress(fraction: float) -> None:
-                    done[index] = fraction
-                    bar and bar(done.mean())
+        def slabs_of(model: Model, **changes: Any) -> Iterator[tuple[slice, Fit]]:
+            delays = delay_map if model.needs_blood else None
+            own: dict[str, Any] = {"prior_images": priors[model] or None, "delay_map": delays}
+            return fit_slabs(model, scan, data.mask, **{**options, **own, **changes})
 
-                return fit_slabs(
-                    models[index],
-                    scan,
-                    data.mask,
-                    independent=args.independent,
-                    prior_images=priors or None,
-                    delay_map=delay_map if models[index].needs_blood else None,
-                    progress=bar and progress,
-                    **options,
-                )
-
-            runs = [start(*each) for each in enumerate(share_out(given, models))]
-            for parts in zip(*runs, strict=True):
-                slab, fits = parts[0][0], [part for _, part in parts]
-                chances = _probabilities(fits)
-                for index, part in enumerate(fits):
-                    chance, fields = chances.get(part.model.name), self._fields(part.model, data)
-                    results.write_maps(
-                        out, self.stem, part, scan, slab, chance, intervals=args.intervals, **fields
-                    )
-                    counts[index] += np.bincount(part.estimates.status, minlength=len(Status))
-                    if self.previews:
-                        self.previews[index].add(slab, part, chance)
-        for model, count in zip(models, counts, strict=True):
-            _summarise(model, count, "voxels")
+        with io.naming(data.path):
+            for model in models:
+                with common.progress_bar(f"Fitting {model.name}") as bar:
+                    parts = slabs_of(model, independent=args.independent, progress=bar)
+                    self._write_maps(out, model, parts, data)
+            compared = [model for model in models if isinstance(model, BayesianModel)]
+            if len(compared) > 1:
+                # Priors learnt from the image would excuse a model its needless parameters.
+                with common.progress_bar("Comparing") as bar:
+                    runs = [
+                        slabs_of(model, independent=True, method="vb", progress=bar)
+                        for model in compared
+                    ]
+                    self._write_probabilities(out, runs, data)
         written = [out.folder / f"{self.stem}_model-{m.name}_meas-*_mimap.nii.gz" for m in models]
         if args.report:
             from petkin.report.maps import maps_page
 
-            page = maps_page(self.stem, self.previews, data.high_count, **self._context(data))
+            previews = list(self.previews.values())
+            page = maps_page(self.stem, previews, data.high_count, **self._context(data))
             written.append(out.text(self._report_name(models), page))
         return written
+
+    def _write_maps(
+        self, out: io.Outputs, model: Model, parts: Iterable[tuple[slice, Fit]], data: Voxels
+    ) -> None:
+        counts, fields = np.zeros(len(Status), int), self._fields(model, data)
+        for slab, part in parts:
+            results.write_maps(
+                out, self.stem, part, data.scan, slab, intervals=self.args.intervals, **fields
+            )
+            counts += count_statuses(part)
+            if self.previews:
+                self.previews[model.name].add(slab, part)
+        _summarise(model, counts, "voxels")
+
+    def _write_probabilities(
+        self, out: io.Outputs, runs: Sequence[Iterable[tuple[slice, Fit]]], data: Voxels
+    ) -> None:
+        for parts in zip(*runs, strict=True):
+            slab = parts[0][0]
+            for name, chance in compare_models(part for _, part in parts).items():
+                results.write_probability(out, self.stem, name, chance, data.scan, slab)
+                if self.previews:
+                    self.previews[name].keep("probability", slab, chance)
 
     def _options(self, data: Data) -> FitOptions:
         given = {name: getattr(self.args, name) for name in (*_METHOD, "keep_samples", "threads")}
@@ -171,11 +185,6 @@ class Analysis:
 
     def _report_name(self, models: Sequence[Model]) -> str:
         return f"{self.stem}_model-{'+'.join(model.name for model in models)}_report.html"
-
-
-def _probabilities(fits: Sequence[Fit]) -> dict[str, Floats]:
-    bayesian = [each for each in fits if each.estimates.free_energy is not None]
-    return compare_models(bayesian) if len(bayesian) > 1 else {}
 
 
 def _map(source: str, data: Voxels) -> Array:

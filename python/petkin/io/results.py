@@ -67,7 +67,7 @@ def write_table(
         for statistic, values in zip(_STATISTICS, statistics, strict=True):
             column = f"{name}_{statistic}" if statistic else name
             columns[column], legend[column] = values, _legend(fit.model, name, statistic)
-    others = {"free_energy": fit.free_energy, **_others(fit, probability)}
+    others = {"free_energy": fit.free_energy, "probability": probability, **_diagnostics(fit)}
     for name, other in others.items():
         if other is not None:
             columns[name], legend[name] = other, {"Description": _OTHERS[name]}
@@ -92,7 +92,6 @@ def write_maps(
     fit: Fit,
     scan: ScanSource,
     slab: slice | None = None,
-    probability: Floats | None = None,
     *,
     intervals: bool = False,
     **fields: Any,
@@ -106,8 +105,7 @@ def write_maps(
     slices = slab or slice(0, scan.data.shape[2])
 
     def write(measure: str, values: Array, legend: dict[str, Any]) -> None:
-        name = f"{stem}_model-{model.name}_meas-{measure}_mimap.nii.gz"
-        out.slab(name, values, slices, scan, **legend, **fields)
+        out.slab(_map_name(stem, model.name, measure), values, slices, scan, **legend, **fields)
 
     for row, name in enumerate(model.quantities):
         if name in model.fixed:
@@ -121,8 +119,20 @@ def write_maps(
             measure = _label(name) + (f"_stat-{statistic}" if statistic else "")
             write(measure, values, _legend(model, name, statistic))
     write("status", fit.status, _STATUS)
-    for name, values in _others(fit, probability).items():
-        write(_label(name), values.astype(np.float32), {"Description": _OTHERS[name]})
+    for name, values in _diagnostics(fit).items():
+        write(_label(name), values, {"Description": _OTHERS[name]})
+
+
+def write_probability(
+    out: Outputs, stem: str, model: str, probability: Floats, scan: ScanSource, slab: slice
+) -> None:
+    """A slab of the map of a model's probability."""
+    name, legend = _map_name(stem, model, "probability"), _OTHERS["probability"]
+    out.slab(name, probability.astype(np.float32), slab, scan, Description=legend, ModelName=model)
+
+
+def _map_name(stem: str, model: str, measure: str) -> str:
+    return f"{stem}_model-{model}_meas-{measure}_mimap.nii.gz"
 
 
 def _legend(model: Model, name: str, statistic: str) -> dict[str, str]:
@@ -130,8 +140,8 @@ def _legend(model: Model, name: str, statistic: str) -> dict[str, str]:
     return {"Description": _STATISTICS[statistic].format(name), "Units": units}
 
 
-def _others(fit: Fit, probability: Floats | None) -> dict[str, Floats]:
-    others = {} if probability is None else {"probability": probability}
+def _diagnostics(fit: Fit) -> dict[str, Floats]:
+    others = {}
     if found := fit.diagnostics:
         others["acceptance"] = found["acceptance"]
         for name, worst in (("effective_size", np.fmin), ("r_hat", np.fmax)):

@@ -8,6 +8,7 @@ import numpy as np
 from petkin._types import Floats
 from petkin.arterial import InputFunction
 from petkin.fitting import Status
+from petkin.models import BayesianModel
 from petkin.preview import Preview
 from petkin.recipe import main_outcome
 from petkin.report import fit as regional
@@ -75,12 +76,14 @@ def _panels(preview: Preview, mean_curve: Floats, weights: Floats | None) -> lis
     panels = regional.fit_panels(whole, ["Mean of all voxels"], mean_curve[None], weights)
     for example in preview.examples():
         title = "Voxel " + ", ".join(map(str, example.position))
-        alone = preview.fit_alone(example.curve, example.position)
+        alone = example.fit
+        if isinstance(preview.model, BayesianModel) or preview.has_delay_map:
+            alone = preview.fit_alone(example.curve, example.position)
         (panel,) = regional.fit_panels(alone, [title], example.curve[None], weights)
         panel = replace(panel, note=regional.outcome_note(example.fit, 0))
         mapped, own = regional.fitted_curves(example.fit)[0], regional.fitted_curves(alone)[0]
         if not preview.has_delay_map and not np.allclose(mapped, own, 1e-2, equal_nan=True):
-            shared = Series(mapped, "line", ORANGE, "fit in the maps, with shared priors")
+            shared = Series(mapped, "line", ORANGE, "as in the maps, which learn from other voxels")
             panel = replace(panel, series=[*panel.series, shared])
         panels.append(panel)
     return panels
