@@ -103,3 +103,10 @@ def opened(path: Path) -> Iterator[BinaryIO]:
 
 def _skip_to_end(stream: BinaryIO) -> int:
     return sum(map(len, iter(lambda: stream.read(_PIECE), b"")))
+
+
+def four_axes(shape: tuple[int, ...]) -> tuple[int, int, int, int]:
+    x, y, z = (*shape, 1, 1, 1)[:3]
+    if min(shape, default=0) < 1 or sum(size > 1 for size in shape[3:]) > 1:
+        raise InputError(f"an image has three axes and its frames, but this has shape {shape}")
+    return x, y, z, math.prod(shape[3:])

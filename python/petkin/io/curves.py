@@ -1,5 +1,6 @@
 """Tables of regional curves, as BIDS, PETPrep and PMOD write them."""
 
+import logging
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -16,6 +17,8 @@ from petkin.io.sidecars import read_pet_sidecar
 from petkin.io.tables import Table, listed, read_table, split_unit
 from petkin.io.timing import DURATION, END, START, table_times
 from petkin.io.units import becquerels_per_ml, plain
+
+logger = logging.getLogger(__name__)
 
 _WEIGHTS = ("weights", "weight")
 _MIDDLE = ("frame_mid", "mid", "mid_time", "frame_mid_time", "FrameReferenceTime", "time", "times")
@@ -66,7 +69,12 @@ def read_tacs(path: str | PathLike[str], **overrides: Unpack[Overrides]) -> Curv
         fields = read_pet_sidecar(path)
         if overrides.get("frames") is None and (table.find(*START) or not fields):
             table, fields = _with_own_timing(table, fields)
-        regions = [each for each in table.columns if is_region(each) and not table.is_text(each)]
+        regions = [each for each in table.columns if is_region(each)]
+        if remarks := set(filter(table.is_text, regions)):
+            logger.warning(
+                "%s: left out, for holding no numbers: %s", path, listed(sorted(remarks))
+            )
+            regions = [each for each in regions if each not in remarks]
         if not regions:
             raise InputError(f"there is no region among {listed(table.columns)}")
         if unit := _unit_in_headings(table):

@@ -14,6 +14,7 @@ from petkin.errors import InputError
 from petkin.frames import MAX_FRAMES
 from petkin.io.acquisition import Acquisition, Overrides, interpret
 from petkin.io.faults import naming
+from petkin.io.nifti import NiftiFile
 from petkin.io.sidecars import read_pet_sidecar
 from petkin.io.stored import StoredImage
 from petkin.scan import Scan, Volume
@@ -157,21 +158,24 @@ def read_volume(image: StoredImage) -> Volume:
 
 
 def _by_format(path: Path, scratch: Path | None) -> StoredImage:
-    # These import nibabel, which a command that reads only tables should not wait for.
-    from petkin.io.ecat import EcatFile
-    from petkin.io.nifti import MghFile, NiftiFile
-
+    """The readers that need nibabel or pydicom are slow to import."""
     if path.is_dir():
         from petkin.io.dicom import DicomSeries
 
         return DicomSeries(path, scratch)
     with path.open("rb") as file:
         opening = file.read(132)
-    if opening.startswith(b"MATRIX"):
-        return EcatFile(path)
     if opening[128:] == b"DICM":
         raise InputError("this is one DICOM file; give the folder that holds its series")
-    return (MghFile if path.suffix.lower() in (".mgz", ".mgh") else NiftiFile)(path, scratch)
+    if opening.startswith(b"MATRIX"):
+        from petkin.io.ecat import EcatFile
+
+        return EcatFile(path)
+    if re.search(r"\.(mgz|mgh|mgh\.gz)$", path.name, re.IGNORECASE):
+        from petkin.io.mgh import MghFile
+
+        return MghFile(path, scratch)
+    return NiftiFile(path, scratch)
 
 
 def _read(image: StoredImage, slab: slice, frames: Array, dtype: type[np.floating[Any]]) -> Floats:

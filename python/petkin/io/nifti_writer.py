@@ -3,15 +3,14 @@
 import math
 import struct
 from concurrent.futures import ThreadPoolExecutor
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-import nibabel as nib
 import numpy as np
 from isal import isal_zlib
 
 from petkin._types import Array, Floats
+from petkin.io import nifti_header
 
 _PIECE = 1 << 17
 # The frame of RFC 1952 is written here because isal's threaded writer hangs on a full disk.
@@ -33,9 +32,7 @@ class NiftiWriter:
         self._compressed = path.suffix == ".gz"
         self._checksum = self._length = 0
         self._file.write(_GZIP_HEADER * self._compressed)
-        header = BytesIO()
-        _header(shape, self._dtype, affine).write_to(header)
-        self._store(*self._packed(header.getbuffer()))
+        self._store(*self._packed(memoryview(nifti_header.compose(shape, self._dtype, affine))))
 
     def write(self, data: Array) -> None:
         """Append the next slices of a volume, or the next frames of a series."""
@@ -70,14 +67,3 @@ class NiftiWriter:
         self._file.write(packed)
         self._checksum = isal_zlib.crc32(raw, self._checksum)
         self._length = (self._length + len(raw)) % 2**32
-
-
-def _header(shape: tuple[int, ...], dtype: np.dtype[Any], affine: Floats) -> nib.Nifti1Header:
-    header = nib.Nifti1Header() if max(shape) < 2**15 else nib.Nifti2Header()
-    header.set_data_shape(shape)
-    header.set_data_dtype(dtype)
-    header.set_qform(affine, "scanner")
-    header.set_sform(affine, "scanner")
-    header.set_xyzt_units("mm", "sec")
-    header.set_slope_inter(1, 0)
-    return header

@@ -26,13 +26,12 @@ from petkin.io.cells import guarded
 from petkin.io.curves import is_region
 from petkin.io.faults import naming
 from petkin.io.names import sidecar_path
+from petkin.io.nifti_writer import NiftiWriter
 from petkin.scan import Scan
 from petkin.slabs import ScanSource
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from petkin.io.nifti_writer import NiftiWriter
 
 FORMAT_VERSION = 1
 
@@ -167,8 +166,6 @@ class Outputs:
         threads: int,
         fields: dict[str, Any],
     ) -> None:
-        from petkin.io.nifti_writer import NiftiWriter
-
         with naming(self.folder / name):
             self._images[name] = NiftiWriter(
                 self.path(name, **fields), shape, dtype, affine, threads

@@ -69,7 +69,8 @@ class Table:
     def is_text(self, *names: str) -> bool:
         """Whether a column has words and no numbers, as one of remarks does."""
         cells = self._cells(self.column(*names))
-        return not any(map(is_number, cells)) and any(c.lower() not in MISSING for c in cells)
+        words = [cell for cell in cells if cell.lower().lstrip("+-") not in (*MISSING, "inf")]
+        return bool(words) and not any(map(is_number, cells))
 
     def numbers(self, *names: str, missing: bool = False, infinite: bool = False) -> Floats:
         """A column of numbers, finite unless `infinite`. With `missing`, ``n/a`` cells are NaN.
