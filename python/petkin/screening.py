@@ -5,11 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from petkin._types import Floats
+from petkin._types import Booleans, Floats
 from petkin.frames import Frames
+from petkin.regions import mean_curve
+from petkin.resample import mean_image
+from petkin.slabs import ScanSource
 
 logger = logging.getLogger(__name__)
 
+OUTLIER = 100.0  # times the usual size: a corrupt value, which must not spoil a mean
 SETTLED = 300.0  # seconds, after which tissue changes slowly
 STEP = 0.25  # in the logarithm of activity, beyond what the trend explains
 
@@ -21,6 +25,8 @@ def high_count_curve(curves: Floats) -> Floats:
     usable = values.sum(axis=1) > 0
     if not usable.any():
         return np.zeros(curves.shape[1])
+    size = np.abs(values).sum(axis=1)
+    usable &= size <= OUTLIER * np.quantile(size[usable], 0.5, method="lower")
     count = measured.sum(axis=1)
     usable &= count == count[usable].max()
     values, measured = values[usable], measured[usable]
@@ -30,6 +36,17 @@ def high_count_curve(curves: Floats) -> Floats:
     chosen = np.argsort(roughness.round(9), kind="stable")[: max(3, (len(values) + 1) // 2)]
     total, count = values[chosen].sum(axis=0), measured[chosen].sum(axis=0)
     return np.where(count > 0, total / np.maximum(count, 1), np.nan)
+
+
+def masked_curve(scan: ScanSource, mask: Booleans, *, threads: int | None = None) -> Floats:
+    """The high-count curve of an image: the mean of a mask's voxels, less any wild ones."""
+    size = mean_image(scan, threads=threads).data
+    np.abs(size, out=size)
+    inside = size[mask & (size > 0) & (size < np.inf)]
+    if inside.size:
+        usual = np.quantile(inside, 0.95, method="lower", overwrite_input=True)
+        mask = mask & (size / OUTLIER <= usual)
+    return mean_curve(scan, mask, threads=threads)
 
 
 def warn_of_steps(frames: Frames, curve: Floats, numbers: Sequence[int] | None = None) -> None:

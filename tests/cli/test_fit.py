@@ -108,7 +108,7 @@ def sidecar(tmp_path, name):
 
 def medians(labels, model, measure):
     values = nib.load(f"out/sub-1_model-{model}_meas-{measure}_mimap.nii.gz").get_fdata()
-    return [np.median(values[labels == label]) for label in (1, 2, 3)]
+    return [np.nanmedian(values[labels == label]) for label in (1, 2, 3)]
 
 
 def test_defaults_find_the_blood_the_delay_and_the_true_vt(tmp_path):
@@ -185,10 +185,11 @@ def test_a_spoilt_frame_is_noticed_and_can_be_left_out_in_four_ways(tmp_path, ca
 def test_a_bad_region_gets_a_status_and_no_number():
     good = noisy(curve(*RATES["putamen"]), 0.003)
     holed = np.where(EDGES[1:] == 900, np.nan, good)
-    write_tacs("sub-1_tacs.tsv", good=good, empty=0 * good, holed=holed)
+    write_tacs("sub-1_tacs.tsv", good=good, empty=0 * good, holed=holed, wild=1e9 * good)
     found = table("")
-    assert found.status.to_list() == [0, 1, 2]
-    assert found.VT.isna().to_list() == [False, True, True]
+    assert found.status.to_list()[:3] == [0, 1, 2]
+    assert found.status["wild"] != 0
+    assert found.VT.to_list()[:3] == pytest.approx([8, np.nan, np.nan], rel=0.02, nan_ok=True)
     assert table("--nan-is-missing").VT["holed"] == pytest.approx(8, rel=0.02)
 
 
@@ -237,6 +238,20 @@ def test_an_image_gives_maps_inside_an_automatic_mask(tmp_path, image):
     assert status[0, 0, 0] == 5
     assert sidecar(tmp_path, "model-2TCM_meas-K1_mimap")["Units"] == "mL/cm3/min"
     assert "Voxel " in (tmp_path / "out/sub-1_model-1TCM+2TCM_report.html").read_text()
+
+
+def test_neither_corrupt_voxels_nor_axis_order_nor_unit_change_the_maps(image):
+    fitted = "fit sub-1_pet.nii.gz --model 1TCM --mask dseg.nii.gz --no-report"
+    assert petkin(fitted) == 0
+    clean = medians(image, "1TCM", "VT")
+    scan = nib.load("sub-1_pet.nii.gz")
+    data = 1000 * scan.get_fdata()
+    data[5, 5, 5], data[9, 6, 6, 3], data[13, 7, 7, 30] = np.inf, np.nan, 1e30
+    turned = [[2, -1], [0, 1], [1, 1]]
+    nib.save(nib.Nifti1Image(data, scan.affine).as_reoriented(turned), "sub-1_pet.nii.gz")
+    assert petkin(f"{fitted} --units Bq/mL --blood-units kBq/mL") == 0
+    labels = nib.orientations.apply_orientation(image, turned)
+    assert medians(labels, "1TCM", "VT") == pytest.approx(clean, rel=0.003)
 
 
 def test_an_image_too_large_for_one_slab_gives_the_same_maps(tmp_path, image, monkeypatch):
@@ -302,6 +317,7 @@ def test_prior_images_and_delay_maps_reach_the_fit(image):
         ("sub-1_tacs.tsv -m 1TCM --blood gone.tsv", "gone.tsv: No such file"),
         ("sub-1_tacs.tsv -m 1TCM --units Bq/mL --blood-units kBq/mL", "blood.tsv: the tissue has"),
         ("sub-1_pet.nii.gz -m 1TCM --units Bq/mL --blood-units kBq/mL", "--blood-units"),
+        ("sub-1_pet.nii.gz -m 1TCM --prior-image K1 0.2 -1", "no median and positive SD"),
         ("sub-1_pet.nii.gz -m SRTM --reference dseg.nii.gz", "dseg.nii.gz: it has 3 labels"),
         ("sub-1_pet.nii.gz -m SRTM --reference sub-1_tacs.tsv", "tacs.tsv: it must hold one curve"),
     ],

@@ -22,7 +22,8 @@ def check_coverage(plasma: Curve, end: float | None) -> None:
     if len(plasma) < 2 or not drawn or drawn.values.max() <= 0:
         raise InputError("the blood has no samples with activity after the injection")
     first, last = drawn.time[[0, -1]]
-    if end is not None and not end / 3 <= last <= 30 * end:
+    # Seconds taken for minutes make the samples too long, and their peak too late.
+    if end is not None and (last < end / 3 or (last > 30 * end and drawn.peak_time > 300)):
         raise ClockError(
             f"the blood samples end at {last:g} s, but the scan ends at {end:g} s. "
             "Are their times in another unit, or is a file of samples missing?"

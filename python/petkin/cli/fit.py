@@ -15,6 +15,7 @@ from petkin.cli import common, fit_options, inputs
 from petkin.cli.blood import blood_options
 from petkin.cli.fit_data import Data, Regions, Voxels, read_regions, read_voxels
 from petkin.cli.fit_sources import Sources, build_models, read_sources
+from petkin.errors import InputError
 from petkin.fitting import Fit, FitOptions, Status, compare_models, fit, fit_slabs
 from petkin.io import results
 from petkin.models import BayesianModel, Model
@@ -96,6 +97,11 @@ class Analysis:
     def _fit_voxels(self, out: io.Outputs, models: Sequence[Model], data: Voxels) -> list[Path]:
         args, scan, options = self.args, data.scan, self._options(data)
         given = {name: tuple(_map(each, data) for each in pair) for name, *pair in args.prior_image}
+        for name, (median, sd) in given.items():
+            if not (np.isfinite(median) & (sd > 0) & data.mask).any():
+                raise InputError(
+                    f"--prior-image gives {name} no median and positive SD in the mask"
+                )
         delay_map = None if args.delay_map is None else _map(str(args.delay_map), data)
         priors = dict(zip(models, share_out(given, models), strict=True))
         if args.report:

@@ -12,8 +12,9 @@ from petkin._types import Booleans, Floats
 from petkin.cli import inputs
 from petkin.errors import InputError
 from petkin.frames import Frames
+from petkin.masks import automatic_mask
 from petkin.models import Noise
-from petkin.screening import high_count_curve
+from petkin.screening import high_count_curve, masked_curve
 from petkin.slabs import ScanSource
 
 logger = logging.getLogger(__name__)
@@ -73,9 +74,6 @@ def read_regions(args: argparse.Namespace, needs_blood: bool) -> Regions:
 
 
 def read_voxels(args: argparse.Namespace) -> Voxels:
-    from petkin.masks import automatic_mask
-    from petkin.regions import mean_curve
-
     with io.naming(args.input):
         scan = inputs.open_scan(args.input, args)
         if fewer := _with_fewer_frames(args, scan.acquisition, np.ones(len(scan.frames), bool)):
@@ -85,7 +83,7 @@ def read_voxels(args: argparse.Namespace) -> Voxels:
             mask = io.load_mask(args.mask, scan)
         elif not (mask := automatic_mask(scan, threads=args.threads)).any():
             raise InputError("the image has no activity")
-        high_count = mean_curve(scan, mask, threads=args.threads)
+        high_count = masked_curve(scan, mask, threads=args.threads)
     return Voxels(args.input, scan.acquisition, weights, high_count, scan, mask)
 
 

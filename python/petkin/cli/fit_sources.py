@@ -21,6 +21,7 @@ from petkin.io.tables import listed
 from petkin.io.units import becquerels_per_ml
 from petkin.models import Model
 from petkin.recipe import Recipe, scan_delay, share_out
+from petkin.screening import masked_curve
 
 MAX_CONTRAST = 30.0  # between a reference region and the tissue at large
 
@@ -139,8 +140,6 @@ def _curve(
 def _from_mask(path: Path, data: Data, labels: Sequence[int] | None) -> Floats:
     if not isinstance(data, Voxels):
         raise InputError("a mask needs an image to take its curve from; name a column instead")
-    from petkin.regions import mean_curve
-
     values = np.unique(io.load_volume(path).data)
     values = values[np.isfinite(values) & (values != 0)]
     if labels is None:
@@ -149,11 +148,11 @@ def _from_mask(path: Path, data: Data, labels: Sequence[int] | None) -> Floats:
                 f"it has {len(values)} labels, not one region; give a mask, "
                 "or choose a reference region's with --reference-labels"
             )
-        return mean_curve(data.scan, io.load_mask(path, data.scan))
+        return masked_curve(data.scan, io.load_mask(path, data.scan))
     mask = np.isin(io.load_labels(path, data.scan).data, labels)
     if not mask.any() or not np.isin(labels, values).all():
         raise InputError(f"not all of the labels {listed(list(map(str, labels)))} are in the scan")
-    return mean_curve(data.scan, mask)
+    return masked_curve(data.scan, mask)
 
 
 def _from_table(path: Path, data: Data, overrides: io.Overrides) -> Floats:
