@@ -36,6 +36,16 @@ def ds004869(data, *options):
     return {file.parts[-4:-2]: fit(file, *options) for file in files}
 
 
+def without_mistyped_sample(data):
+    """The fit of sub-13's retest, once the sample that is out of order has been removed."""
+    scan = "sub-13/ses-retest/pet"
+    samples = pd.read_csv(next(data.glob(f"ds004869/{scan}/*_blood.tsv")), sep="\t")
+    tacs = next(data.glob(f"ds004869/derivatives/petprep/{scan}/*_tacs.tsv"))
+    with tempfile.TemporaryDirectory() as folder:
+        samples[~(samples.time > samples.time.shift(-1))].to_csv(f"{folder}/b.csv", index=False)
+        return fit(tacs, "--blood", f"{folder}/b.csv", "--blood-units", "kBq/mL")
+
+
 def cortical_vt(fits):
     """(subject, session) by cortical region."""
     tables = {scan: table for scan, table in fits.items() if not isinstance(table, str)}
@@ -66,7 +76,7 @@ def report(data):
         print(" ", message)
     statuses = pd.concat(fits[scan].status for scan in fits if scan not in refused)
     print(f"  sound fits: {np.mean(statuses == 0):.1%} of {len(statuses)} regions")
-    vt = cortical_vt(fits)
+    vt = cortical_vt(fits | {("sub-13", "ses-retest"): without_mistyped_sample(data)})
     by_scan = vt.median(axis=1)
     print(f"  a scan's median cortical VT: {by_scan.min():.2f} to {by_scan.max():.2f}")
     regional, whole = retest_variability(vt), retest_variability(by_scan.to_frame())

@@ -112,11 +112,16 @@ def _gain(factors: Curve, continuous: Curve) -> Curve:
     if not factors:
         return factors
     exposure = continuous.area(factors.time) / _level(continuous, factors.time)
-    slope, half = 0.0, len(factors) // 2
-    if len(factors) >= 4 and (exposure[-half:] > exposure[:half]).all():
-        rise = factors.values[-half:] - factors.values[:half]
-        slope = float(np.median(rise / (exposure[-half:] - exposure[:half])))
+    slope = _robust_slope(exposure, factors.values)
     intercept = np.median(factors.values - slope * exposure)
     line = np.clip(intercept + slope * exposure, factors.values.min(), factors.values.max())
-    at_first_pass = np.clip(intercept, line[0] / MAX_BUILD_UP, line[0] * MAX_BUILD_UP)
+    at_first_pass = np.clip(intercept, line[0], line[0] * MAX_BUILD_UP)
     return Curve(np.r_[_first_pass(continuous), factors.time], np.r_[at_first_pass, line])
+
+
+def _robust_slope(x: Floats, y: Floats) -> float:
+    """The median slope between any two points (Theil and Sen), or 0 if there are too few."""
+    step = 1 + len(x) // 200
+    run, rise = (np.subtract.outer(each[::step], each[::step]) for each in (x, y))
+    apart = run > 0
+    return float(np.median(rise[apart] / run[apart])) if len(x) >= 4 and apart.any() else 0.0

@@ -39,9 +39,7 @@ class ParentFraction:
         if self.model in _FALLS:
             first, plateau, scale, shape = self.parameters
             return plateau + (first - plateau) * _FALLS[self.model](time / scale, shape)
-        # Exponentials between the samples: straight lines would lie above a flattening fall.
-        samples = _anchored(self.samples)
-        return np.exp(np.interp(time, samples.time, np.log(np.maximum(samples.values, 1e-6))))
+        return _anchored(self.samples)(time)
 
 
 def fit_parent_fraction(
