@@ -1,7 +1,7 @@
 """The fields of NIfTI-1 and NIfTI-2 headers that petkin uses.
 
 nibabel would do this, and the tests hold it to nibabel's answers. But importing nibabel can take
-longer than reading and fitting a brain scan.
+as long as unpacking a brain scan, and every command would pay for it.
 """
 
 from typing import Any

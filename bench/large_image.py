@@ -1,0 +1,130 @@
+"""`petkin fit` of 30 million voxels by 30 frames with the address space capped at 2 GB.
+
+python bench/large_image.py [FOLDER]
+
+It writes 7 GB of input to FOLDER, or finds it there, and needs 5 GB more while it runs.
+"""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import petkin
+from petkin import io, slabs
+from petkin.io.acquisition import describe
+from petkin.io.nifti_writer import NiftiWriter
+
+SHAPE = (256, 256, 458)
+NAMES = ("body_pet.nii", "body_pet.nii.gz")
+CAP = 2_000_000_000
+DURATION = np.repeat([10, 30, 60, 300], [12, 4, 6, 8])
+FRAMES = petkin.Frames(np.cumsum(DURATION) - DURATION, DURATION, 6584.04)
+TIME = np.arange(0, 2801, 2.0)
+PLASMA = 100 * TIME / 20 * np.exp(-TIME / 20) + 10 * -np.expm1(-TIME / 30) * np.exp(-TIME / 2000)
+MODEL = petkin.OneTissue(FRAMES, petkin.Blood(TIME, PLASMA))
+K1 = np.array([0.1, 0.2, 0.35, 0.5])
+
+
+def tissues():
+    """Blocks of four tissues fill the whole image, so that every voxel is fitted."""
+    x, y, z = np.ogrid[: SHAPE[0], : SHAPE[1], : SHAPE[2]]
+    return np.asfortranarray(((x // 32 + y // 32).astype("u1") + (z // 32).astype("u1")) % 4)
+
+
+def write_inputs(folder):
+    curves = MODEL.predict(K1=K1, k2=0.1, vB=0.05).astype(np.float32)
+    with io.Outputs(folder) as out:
+        out.table("blood.tsv", {"time": TIME, "plasma_radioactivity": PLASMA})
+        out.json("body_pet.json", describe(FRAMES, "kBq/mL", None))
+    shape, affine = (*SHAPE, len(FRAMES)), np.diag([2.0, 2, 2, 1])
+    writers = [NiftiWriter(folder / name, shape, curves.dtype, affine, 2) for name in NAMES]
+    random, kinds = np.random.default_rng(0), tissues().T
+    for values, variance in zip(curves.T, FRAMES.variance_factor.tolist(), strict=True):
+        volume = values[kinds]
+        volume += np.sqrt(variance * volume) * random.standard_normal(kinds.shape, np.float32)
+        for writer in writers:
+            writer.write(volume.T)
+    for writer in writers:
+        writer.close()
+
+
+def fit_capped(folder, name):
+    """Seconds on the clock, CPU seconds and peak resident bytes."""
+    command = [sys.executable, "-m", "petkin", "fit", folder / name, "--model", "1TCM"]
+    command += [
+        "--blood",
+        folder / "blood.tsv",
+        "--delay",
+        "0",
+        "--no-report",
+        "-o",
+        folder / "out",
+    ]
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP))
+    )
+    _, failed, usage = os.wait4(process.pid, 0)
+    assert not failed
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, 1024 * usage.ru_maxrss
+
+
+class TimedVoxels:
+    """Adds up the time that is spent reading."""
+
+    def __init__(self, voxels):
+        self.voxels, self.shape, self.seconds = voxels, voxels.shape, 0.0
+
+    def __getitem__(self, index):
+        started = time.perf_counter()
+        values = self.voxels[index]
+        self.seconds += time.perf_counter() - started
+        return values
+
+
+def compare_with_one_piece(folder):
+    """The rate in slabs, file time aside, beside that of the same fit in memory and in one piece."""
+    file = io.open_scan(folder / NAMES[0])
+    file.data = TimedVoxels(file.data)
+    started = time.perf_counter()
+    parts = [fit.estimate["K1"] for _, fit in petkin.fit_slabs(MODEL, file)]
+    in_slabs = time.perf_counter() - started - file.data.seconds
+
+    scan = petkin.load(folder / NAMES[0])
+    slabs.WHOLE_VALUES = scan.data.size
+    started = time.perf_counter()
+    whole = petkin.fit_image(MODEL, scan).estimate["K1"]
+    in_memory = time.perf_counter() - started
+    print(
+        f"in slabs {in_slabs:.1f} s, in one piece {in_memory:.1f} s: "
+        f"{in_memory / in_slabs:.0%} of the rate; "
+        f"identical K1: {np.array_equal(np.concatenate(parts, axis=2), whole, equal_nan=True)}"
+    )
+
+
+def main(folder):
+    if not (folder / NAMES[-1]).exists():
+        # In another process, because a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_inputs, folder).result()
+    for name in NAMES:
+        wall, cpu, resident = fit_capped(folder, name)
+        print(
+            f"{name}: {wall:.0f} s ({cpu:.0f} s of CPU), at most {resident / 1e9:.2f} GB resident"
+        )
+    found = io.load_volume(folder / "out/body_model-1TCM_meas-K1_mimap.nii.gz").data
+    error = np.abs(found / K1[tissues()] - 1)
+    print(f"{np.isfinite(found).sum():,} voxels fitted; median K1 error {np.nanmedian(error):.1%}")
+    compare_with_one_piece(folder)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1] if len(sys.argv) > 1 else scratch))
