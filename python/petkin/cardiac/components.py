@@ -1,0 +1,73 @@
+"""Every voxel near the heart as a mix of three curves: uptake, left blood and right blood."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.basis import exponential_basis, interpolate_frames
+from petkin.cardiac.errors import HeartNotFoundError
+from petkin.cardiac.outline import mesh
+from petkin.cardiac.pools import Region, left_cavity, right_cavity
+from petkin.cardiac.shell import Shell
+from petkin.frames import Frames
+from petkin.resample import smooth
+from petkin.scan import Scan, Volume
+
+_WASHOUT_RATES = np.geomspace(0.01, 0.7, 16)  # per minute
+
+
+@dataclass(frozen=True)
+class Components:
+    #: (frames, 2 or 3): the wall's uptake without its blood, left blood, and right blood if seen.
+    curves: Floats
+    #: Each frame's counting variance near the heart, up to one constant.
+    variance: Floats
+    #: The mean curve of the wall.
+    wall: Floats
+    #: Where the right blood was sampled, and its direction from the left ventricle.
+    right: tuple[Region, Floats] | None
+
+    def images(self, aligned: Scan, *, threads: int | None = None) -> tuple[Volume, Volume]:
+        """The wall without blood and the left blood without wall, each about 1 where it is pure."""
+        amounts = aligned.data @ projection(self.curves, 1 / self.variance)[:2].T.astype(np.float32)
+        amounts = smooth(amounts, aligned.affine, 4, threads=threads)
+        return Volume(amounts[..., 0], aligned.affine), Volume(amounts[..., 1], aligned.affine)
+
+
+def find_components(aligned: Scan, shell: Shell) -> Components:
+    frames = aligned.frames
+    left = bridged(frames, left_cavity(shell).curves(aligned, threads=1))
+    points = shell.points(*mesh(shell))
+    wall = bridged(frames, Region(points, np.ones(len(points))).curves(aligned, threads=1))
+    right = right_cavity(aligned, shell, left)
+    blood = [left] if right is None else [left, bridged(frames, right[0].curves(aligned, threads=1))]
+
+    activity = np.maximum(wall + np.mean(blood, axis=0) / 2, 0)
+    variance = frames.variance_factor * (activity / activity.max() + 0.03)
+    mixes = [
+        np.column_stack([uptake, *blood])
+        for uptake in exponential_basis(frames, *interpolate_frames(frames, left), _WASHOUT_RATES)
+    ]
+    curves = min(mixes, key=lambda mix: (wall - mix @ projection(mix, 1 / variance) @ wall) ** 2 @ (1 / variance))
+    uptake = (projection(curves, 1 / variance) @ wall)[0]
+    if not uptake > 0:
+        raise HeartNotFoundError("the likeliest wall takes up no tracer")
+    curves[:, 0] *= uptake
+    return Components(curves, variance, wall, right)
+
+
+def projection(curves: Floats, weights: Floats) -> Floats:
+    """(components, frames): takes a voxel's curve to its amount of each component."""
+    root = np.sqrt(weights)
+    return np.linalg.pinv(curves * root[:, None], rcond=1e-6) * root
+
+
+def bridged(frames: Frames, curve: Floats) -> Floats:
+    """A curve whose missing frames are filled in from their neighbours."""
+    known = np.isfinite(curve)
+    if known.mean() < 0.75:
+        raise HeartNotFoundError("too much of the heart is outside the field of view")
+    if not curve[known].max() > 0:
+        raise HeartNotFoundError("the likeliest place has no activity")
+    return np.interp(frames.mid, frames.mid[known], curve[known])

@@ -1,0 +1,104 @@
+"""A first alignment, by trying every shift. It needs no start, and is good to a millimetre or two."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from petkin._types import Array, Floats
+from petkin.cardiac.grid import translated
+from petkin.scan import Scan
+
+MAX_SHIFT = 30.0  # mm
+#: The share of a frame's variance that a step of `MAX_SHIFT` must explain to be preferred.
+STEP_COST = 0.05
+
+
+def match_in_turn(
+    scan: Scan,
+    order: Sequence[int] | Array,
+    window: Floats,
+    shapes: Sequence[Floats] = (),
+    *,
+    threads: int | None = None,
+) -> tuple[Floats, Floats]:
+    """Shift each frame to where a mix of `shapes` and of the frames before it fits best.
+
+    `scan` is a `cube`, and `window` weighs its voxels. Without shapes, the first frame of `order`
+    stays in place. Returns the shifts and the aligned frames, both in that order.
+    """
+    matcher = _Matcher(window, scan.affine[0, 0])
+    data = _filled(scan.data)
+    shapes = [_filled(shape) for shape in shapes]
+    shifts, aligned = np.zeros((len(order), 3)), []  # type: ignore[var-annotated]
+    for turn, frame in enumerate(order):
+        one = Scan(data[..., frame, None], scan.affine, scan.frames[frame : frame + 1])
+        if templates := [*shapes, *aligned[-1:]]:
+            shifts[turn] = matcher.best_shift(data[..., frame], templates, shifts[turn - 1])
+        aligned.append(_filled(translated(one, shifts[turn, None], threads=threads)[..., 0]))
+    return shifts, np.stack(aligned, axis=-1)
+
+
+class _Matcher:
+    """The variance that a regression explains, at every shift at once by Fourier transforms."""
+
+    def __init__(self, window: Floats, spacing: float) -> None:
+        self.window = (window / window.sum()).astype(np.float32)
+        self.spacing = spacing
+        self.steps = np.arange(-int(MAX_SHIFT / spacing) - 1, int(MAX_SHIFT / spacing) + 2)
+        self.shifts = spacing * np.stack(np.meshgrid(*[self.steps] * 3, indexing="ij"), axis=-1)
+        self.window_spectrum = np.fft.rfftn(self.window).conj()
+
+    def best_shift(self, frame: Floats, templates: Sequence[Floats], expected: Floats) -> Floats:
+        if not np.ptp(frame) > 0:
+            return expected
+        frame = frame / np.abs(frame).max()
+        spectrum = np.fft.rfftn(frame)
+        mean = self._near_zero(spectrum * self.window_spectrum)
+        variance = self._near_zero(np.fft.rfftn(frame**2) * self.window_spectrum) - mean**2
+        explained = sum(
+            self._near_zero(spectrum * np.fft.rfftn(self.window * basis).conj()) ** 2
+            for basis in self._orthonormal(templates)
+        )
+        share = explained / np.maximum(variance, 1e-3 * variance.max() + 1e-12)
+        distance = np.sum((self.shifts - expected) ** 2, axis=-1) / MAX_SHIFT**2
+        # In a frame of noise alone, every shift explains about as little as the next.
+        merit = share - STEP_COST * distance * (1.1 - share.max())
+        best = np.add(np.unravel_index(np.argmax(merit[1:-1, 1:-1, 1:-1]), [len(self.steps) - 2] * 3), 1)
+        before, after = (merit[tuple((best + side * np.eye(3, dtype=int)).T)] for side in (-1, 1))
+        offset = peak_offset(before, merit[tuple(best)], after)
+        return self.shifts[tuple(best)] + self.spacing * offset
+
+    def _orthonormal(self, templates: Sequence[Floats]) -> list[Floats]:
+        bases = [np.ones_like(self.window)]
+        for template in templates:
+            rest = (template / (np.abs(template).max() or 1)).astype(np.float32)
+            for basis in bases:
+                rest -= np.sum(self.window * basis * rest) * basis
+            if (size := np.sqrt(np.sum(self.window * rest**2))) > 1e-4:
+                bases.append(rest / size)
+        return bases[1:]
+
+    def _near_zero(self, spectrum: Array) -> Floats:
+        """The inverse transform, at the shifts that are tried only."""
+        for axis in (0, 1):
+            spectrum = np.fft.ifft(spectrum, axis=axis).take(self.steps, axis)
+        return np.fft.irfft(spectrum, self.window.shape[2]).take(self.steps, 2)
+
+
+def peak_offset(before: Floats, at: Floats, after: Floats) -> Floats:
+    """Where the parabola through three evenly spaced values peaks, in steps from the middle."""
+    bend = 2 * at - before - after
+    return np.clip(0.5 * (after - before) / np.where(bend > 0, bend, np.inf), -1, 1)
+
+
+def _filled(data: Floats) -> Floats:
+    """Carry the edge of the field of view outwards, so that it is no feature to match."""
+    for axis in (2, 1, 0, 2, 1, 0):
+        if np.isfinite(data).all():
+            return data
+        data = data.copy(order="F")
+        planes = np.moveaxis(data, axis, 0)
+        for run in (planes, planes[::-1]):
+            for before, plane in zip(run, run[1:], strict=False):
+                np.copyto(plane, before, where=~np.isfinite(plane))
+    return np.nan_to_num(data, posinf=0, neginf=0)

@@ -1,0 +1,143 @@
+"""Draws a shell onto the wall's ridge and the cavity's edge."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.cardiac.edges import Landmarks, Profiles, robust_solve
+from petkin.cardiac.grid import probe
+from petkin.cardiac.shell import Shell, across, unit
+from petkin.scan import Volume
+
+#: The wall fades over this distance before the valve plane.
+RIM = 5.0  # mm
+_RINGS, _SPOKES = 12, 24
+_UNKNOWNS = 12
+
+
+@dataclass(frozen=True)
+class Pins:
+    """What the user has fixed: a point on the axis, its direction, a point in the valve plane."""
+
+    centre: Floats | None = None
+    axis: Floats | None = None
+    base: Floats | None = None
+
+
+def mesh(shell: Shell, margin: float = RIM) -> tuple[Floats, Floats]:
+    """Turns and angles that cover the wall up to `margin` from the base."""
+    turn = shell.turns_by_arc((np.arange(_RINGS) + 1) / _RINGS, shell.base + margin)
+    angle = 2 * np.pi * np.arange(_SPOKES) / _SPOKES
+    return np.repeat(turn, _SPOKES), np.tile(angle, _RINGS)
+
+
+def fit_shell(
+    shell: Shell, wall: Volume, pool: Volume | None, pins: Pins, spreads: tuple[float, ...]
+) -> Shell:
+    """One step for each of `spreads`, which say in mm how far off the shell may still be.
+
+    The blood pool, if it is aligned with the wall, shows the ventricle's shape across a defect.
+    """
+    for spread in spreads:
+        turn, angle = mesh(shell)
+        area = np.sin(np.minimum(turn, np.pi / 2))
+        ridge = Profiles(wall, shell, turn, angle).ridge(spread)
+        design = _sensitivity(shell, turn, angle)
+        rows = [(design, ridge.offset, area * ridge.weight)]
+        if pool is not None:
+            depth = shell.depth_at(turn)
+            edge = Profiles(pool, shell, turn, angle).edge(-1, -depth, spread)
+            deeper = np.c_[design[:, :-2], -np.sin(turn) ** 2, -np.cos(turn) ** 2]
+            rows.append((deeper, edge.offset + depth, area * edge.weight))
+        design, offset, weight = map(np.concatenate, zip(*rows, strict=True))
+        step, _ = robust_solve(design, offset, weight, *_prior(shell, pins))
+        shell = _pinned(_plausible(_stepped(shell, step)), pins)
+        base = _valve_plane(shell, wall) if pins.base is None else (pins.base - shell.origin) @ shell.axis
+        shell = replace(shell, base=min(base, shell.length - 20))
+    return shell
+
+
+def _stepped(shell: Shell, step: Floats) -> Shell:
+    """Shift along and across the axis, tilt, change the size and the shape, and deepen the wall."""
+    frame = np.array([shell.axis, shell.septum, shell.anterior])
+    axis = unit(shell.axis + step[3:5] @ frame[1:])
+    return Shell(
+        shell.origin + step[:3] @ frame,
+        axis,
+        across(axis, shell.septum),
+        shell.radius + step[5],
+        shell.length + step[6],
+        shell.base - step[0],
+        shell.bluntness + step[7],
+        (shell.flattening[0] + step[8], shell.flattening[1] + step[9]),
+        (shell.depth[0] + step[10], shell.depth[1] + step[11]),
+    )
+
+
+def _sensitivity(shell: Shell, turn: Floats, angle: Floats) -> Floats:
+    """How far each point moves outwards for a unit of each number of a step."""
+    here, normals = shell.points(turn, angle), shell.normals(turn, angle)
+    moves = [_stepped(shell, step).points(turn, angle) - here for step in 1e-4 * np.eye(_UNKNOWNS)]
+    return np.sum(np.array(moves) * normals, axis=-1).T / 1e-4
+
+
+def _prior(shell: Shell, pins: Pins) -> tuple[Floats, Floats]:
+    """The SD and the mean of a step: weak pulls towards a usual shape, and no long leaps."""
+    aside = 10 if pins.centre is None else 1e-3
+    tilt = 0.3 if pins.axis is None else 1e-5
+    sd = np.array([6, aside, aside, tilt, tilt, 6, 6, 0.1, 0.03, 0.03, 2, 2])
+    mean = np.zeros(_UNKNOWNS)
+    mean[7:] = np.array([0.1, 0, 0, 5, 5]) - [shell.bluntness, *shell.flattening, *shell.depth]
+    return sd, mean
+
+
+def _plausible(shell: Shell) -> Shell:
+    radius = np.clip(shell.radius, 12, 60)
+    return replace(
+        shell,
+        radius=radius,
+        length=np.clip(shell.length, radius, 4 * radius),
+        bluntness=np.clip(shell.bluntness, -0.2, 0.6),
+        flattening=tuple(np.clip(shell.flattening, -0.15, 0.15)),
+        depth=tuple(np.clip(shell.depth, 2, 0.5 * radius)),
+    )
+
+
+def _pinned(shell: Shell, pins: Pins) -> Shell:
+    if pins.centre is None:
+        return shell
+    off = pins.centre - shell.origin
+    return shell.moved(off - (off @ shell.axis) * shell.axis)
+
+
+def _valve_plane(shell: Shell, wall: Volume) -> float:
+    """Where along the axis the wall has faded to half, on most of its brighter side."""
+    along = np.arange(shell.base + 0.55 * shell.extent, shell.base - 24, -1.5)
+    angle = np.linspace(0, 2 * np.pi, _SPOKES, endpoint=False)[:, None]
+    # Past the known wall, its radius may go on narrowing or stay as it is.
+    radius = shell.radius_at(shell.turn_at(np.maximum(along, shell.base - 10)), angle)
+    radius = radius[..., None] + np.array([-8, -3, 0, 3])
+    points = shell.on_axis(along)[:, None] + radius[..., None] * shell.outwards(angle)[:, None, None, 0]
+    values = np.nan_to_num(probe(wall, points, threads=1))
+    level = values[..., 1:].max(axis=-1)
+    floor = np.quantile(level.min(axis=1), 0.3)
+    plateau = np.median(level[:, along > shell.base + RIM], axis=1) - floor
+    bright = plateau >= np.median(plateau)
+    share = np.median((level[bright] - floor) / np.maximum(plateau[bright, None], 1e-30), axis=0)
+    faded = np.flatnonzero((share < 0.5) & (np.arange(len(along)) > np.argmax(share)))
+    if not len(faded):
+        return max(shell.base - 10, -0.85 * shell.length)
+    around = [faded[0], faded[0] - 1]
+    return max(float(np.interp(0.5, share[around], along[around])), -0.85 * shell.length)
+
+
+def support(shell: Shell, wall: Volume) -> float:
+    """The share of the shell on which there is a ridge that stands clear of the cavity."""
+    turn, angle = mesh(shell)
+    profiles = Profiles(wall, shell, turn, angle)
+    ridge: Landmarks = profiles.ridge(4.0)
+    height = profiles.at(ridge.offset)
+    cavity = np.mean(probe(wall, shell.on_axis(shell.base + shell.extent * np.linspace(0.2, 0.5, 5)), threads=1))
+    clear = (ridge.weight > 0.1) & (np.abs(ridge.offset) < 2.5) & (height > cavity + 0.15 * abs(cavity))
+    return float(np.average(clear, weights=np.sin(np.minimum(turn, np.pi / 2))))

@@ -1,0 +1,64 @@
+"""When the bolus passes through the heart, and roughly where."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from petkin._types import Array, Floats
+from petkin.cardiac.errors import HeartNotFoundError
+from petkin.cardiac.grid import to_world
+from petkin.resample import mean_image, shrink, smooth
+from petkin.scan import Scan, Volume
+
+MIN_FRAMES = 6
+#: The chambers of even a small heart hold this much blood, and the injected vein holds less.
+POOL_VOLUME = 40_000.0  # mm3
+
+
+@dataclass(frozen=True)
+class Phases:
+    #: The frames in which the bolus is in the chambers, and those that show the wall.
+    first_pass: Array
+    late: Array
+    #: What the first pass adds to each voxel: about 1 in the chambers, 0 in tissue.
+    pool: Volume
+    #: The middle of the largest body of blood.
+    centre: Floats
+
+
+def find_phases(scan: Scan, *, threads: int | None = None) -> Phases:
+    frames = scan.frames
+    if len(frames) < MIN_FRAMES:
+        raise HeartNotFoundError(f"it takes {MIN_FRAMES} frames, and the scan has {len(frames)}")
+    data, affine = shrink(scan.data, scan.affine, 8.0, threads=threads)
+    coarse = Scan(np.nan_to_num(data, copy=False, posinf=0, neginf=0), affine, frames)
+    halfway = (frames.start[0] + frames.end[-1]) / 2
+    tissue = mean_image(coarse, frames.duration * (frames.end > halfway), threads=threads).data
+    excess = coarse.data - tissue[..., None]
+    height = _pool_level(excess, affine)
+
+    peak = int(np.argmax(np.where(frames.start < halfway, height, -np.inf)))
+    if not height[peak] > 0:
+        raise HeartNotFoundError("no bolus passes through the image")
+    first = np.argmax(height > 0.15 * height[peak])
+    # The left heart fills some seconds after the right, however fast the right one empties.
+    over = (height < 0.25 * height[peak]) & (frames.start > frames.mid[peak] + 15)
+    end = np.argmax(over) if over.any() else max(np.searchsorted(frames.start, halfway), peak + 1)
+    first_pass = np.arange(first, end)
+    late = np.flatnonzero(frames.mid > min(frames.end[end - 1] + 45, frames.mid[-1] - 1e-3))
+
+    pool = excess[..., first_pass] @ frames.duration[first_pass].astype(np.float32)
+    level = _pool_level(pool[..., None], affine)[0]
+    if not level > 0:
+        raise HeartNotFoundError("no bolus passes through the image")
+    pool = np.clip(pool / level, 0, 1)
+    bulk = smooth(pool**2, affine, 60, threads=threads)
+    centre = to_world(affine, np.unravel_index(np.argmax(bulk), bulk.shape))
+    return Phases(first_pass, late, Volume(pool, affine), centre)
+
+
+def _pool_level(series: Floats, affine: Floats) -> Floats:
+    """The value that each frame exceeds in `POOL_VOLUME`."""
+    values = series.reshape(-1, series.shape[3], order="F").T
+    rank = min(int(POOL_VOLUME / abs(np.linalg.det(affine))) + 1, values.shape[1])
+    return np.partition(values, -rank)[:, -rank]

@@ -1,0 +1,79 @@
+"""Where the blood of the left and the right ventricle is sampled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.cardiac.grid import positions, probe
+from petkin.cardiac.shell import Shell
+from petkin.scan import Scan
+
+#: The blur of a scanner reaches about this far into the left cavity.
+CLEARANCE = 8.0  # mm
+#: The part of the right cavity that is sampled.
+RIGHT_VOLUME = 6_000.0  # mm3
+#: The share of the bolus that must show in the right cavity before it does in the left.
+MIN_LEAD = 0.04
+
+
+@dataclass(frozen=True)
+class Region:
+    """Weighted points, (..., n, 3) and (..., n), whose mean gives a curve."""
+
+    points: Floats
+    weights: Floats
+
+    def moved(self, shift: Floats) -> "Region":
+        return Region(self.points + shift, self.weights)
+
+    def curves(
+        self, scan: Scan, shifts: Floats | None = None, *, threads: int | None = None
+    ) -> Floats:
+        """(..., frames). NaN where most of the region is out of view."""
+        values = probe(scan, self.points, shifts, threads=threads).astype(float)
+        return weighted_mean(values, self.weights)
+
+
+def weighted_mean(values: Floats, weights: Floats) -> Floats:
+    """Of (..., n, frames) values over n, leaving out those missing unless they are most."""
+    present = np.isfinite(values) * weights[..., None]
+    total = present.sum(axis=-2)
+    enough = total > 0.5 * weights.sum(axis=-1)[..., None]
+    summed = np.sum(present * np.nan_to_num(values, posinf=0, neginf=0), axis=-2)
+    return summed / np.where(enough, total, np.nan)
+
+
+def left_cavity(shell: Shell) -> Region:
+    """The basal part of the cavity, as much of it as is clear of the wall and the valve plane."""
+    cavity = shell.radius - shell.depth[0]
+    reach = shell.extent - shell.depth[1]
+    aside = np.arange(-cavity // 3, cavity // 3 + 1) * 3
+    along, septal, anterior = np.meshgrid(np.arange(0, 0.6 * reach, 3), aside, aside)
+    points = shell.on_axis(shell.base + along) + septal[..., None] * shell.septum
+    points += anterior[..., None] * shell.anterior
+    clearance = np.minimum(shell.inside(points), along + 1)
+    weights = np.clip((clearance - min(CLEARANCE, 0.6 * clearance.max())) / 5, 0, 1)
+    weights *= np.minimum((0.6 * reach - along) / 3, 1)
+    return Region(points[weights > 0], weights[weights > 0])
+
+
+def right_cavity(aligned: Scan, shell: Shell, left: Floats) -> tuple[Region, Floats] | None:
+    """The blood beside the wall that fills before the left cavity does, and its direction."""
+    points = positions(aligned)
+    along = (points - shell.origin) @ shell.axis
+    outside = -shell.inside(points) - 2 * shell.depth[0]
+    beside = (outside > 0) & (outside < 35) & (along > shell.base + 3)
+    beside &= along < shell.base + 0.7 * shell.extent
+    points, curves = points[beside], np.nan_to_num(aligned.data[beside])
+    rising = slice(0, int(np.argmax(left)) + 1)
+    duration = aligned.frames.duration[rising]
+    lead = np.maximum(curves[:, rising] - left[rising], 0) @ duration
+    count = int(RIGHT_VOLUME / np.prod(aligned.voxel_size))
+    if len(lead) <= count:
+        return None
+    best = np.argsort(lead)[-count:]
+    if lead[best].mean() < MIN_LEAD * (left[rising] @ duration):
+        return None
+    bulk = np.maximum(lead / lead[best].mean() - 0.3, 0).clip(max=0.4)
+    return Region(points[best], np.ones(count)), bulk @ (points - shell.origin)

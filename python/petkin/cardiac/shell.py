@@ -1,0 +1,110 @@
+"""A smooth cup that stands for the middle of the left ventricle's wall."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._types import Floats
+
+RIGHT_ANTERIOR = np.array([0.7, 0.7, 0.0])
+
+
+def unit(vectors: ArrayLike) -> Floats:
+    return np.asarray(vectors, float) / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def across(axis: Floats, towards: Floats) -> Floats:
+    """The direction at right angles to `axis` that is nearest to `towards`."""
+    rest = towards - (towards @ axis) * axis
+    if np.linalg.norm(rest) < 1e-3:
+        return across(axis, np.eye(3)[np.argmin(np.abs(axis))])
+    return unit(rest)
+
+
+@dataclass(frozen=True)
+class Shell:
+    """An ellipsoid that may be blunt and flattened, cut off at the valve plane.
+
+    A point on it has a `turn`, from 0 at the apex to a right angle at the equator, and an `angle`
+    around the axis, from anterior towards the septum. Lengths are in mm.
+    """
+
+    #: The middle of the equator.
+    origin: Floats
+    #: Unit vectors towards the apex and the septum.
+    axis: Floats
+    septum: Floats
+    radius: float
+    #: From the equator to the apex.
+    length: float
+    #: The valve plane's place along the axis: negative behind the equator.
+    base: float
+    bluntness: float = 0.0
+    flattening: tuple[float, float] = (0.0, 0.0)
+    #: From the cavity's edge to the middle of the wall, at the equator and at the apex.
+    depth: tuple[float, float] = (5.0, 5.0)
+
+    @property
+    def anterior(self) -> Floats:
+        return np.cross(self.septum, self.axis)
+
+    @property
+    def centre(self) -> Floats:
+        """Halfway between base and apex."""
+        return self.on_axis((self.base + self.length) / 2)
+
+    @property
+    def extent(self) -> float:
+        """From base to apex."""
+        return self.length - self.base
+
+    def on_axis(self, along: ArrayLike) -> Floats:
+        return self.origin + np.multiply.outer(along, self.axis)
+
+    def outwards(self, angle: Floats) -> Floats:
+        return np.cos(angle)[..., None] * self.anterior + np.sin(angle)[..., None] * self.septum
+
+    def turn_at(self, along: ArrayLike) -> Floats:
+        return np.arccos(np.clip(np.asarray(along) / self.length, -0.95, 1))
+
+    def radius_at(self, turn: Floats, angle: Floats) -> Floats:
+        oval = 1 + self.flattening[0] * np.cos(2 * angle) + self.flattening[1] * np.sin(2 * angle)
+        return self.radius * oval * np.sin(turn) * (1 + self.bluntness * np.cos(turn) ** 2)
+
+    def depth_at(self, turn: Floats) -> Floats:
+        return self.depth[0] + (self.depth[1] - self.depth[0]) * np.cos(turn) ** 2
+
+    def points(self, turn: Floats, angle: Floats) -> Floats:
+        sideways = self.radius_at(turn, angle)[..., None] * self.outwards(angle)
+        return self.on_axis(self.length * np.cos(turn)) + sideways
+
+    def normals(self, turn: Floats, angle: Floats) -> Floats:
+        here = self.points(turn, angle)
+        down, around = self.points(turn + 1e-4, angle), self.points(turn, angle + 1e-4)
+        return unit(np.cross(down - here, around - here))
+
+    def turns_by_arc(self, shares: ArrayLike, end: float) -> Floats:
+        """The turns at these shares of the way along the wall, from the apex to `end` on the axis."""
+        turn = np.linspace(0, self.turn_at(end), 64)
+        radius = self.radius_at(turn, np.zeros(1))
+        arc = np.cumsum(np.hypot(np.diff(radius), self.length * np.diff(np.cos(turn))))
+        return np.interp(shares, np.r_[0, arc / arc[-1]], turn)
+
+    def inside(self, points: Floats) -> Floats:
+        """Roughly how many mm inside the cavity's edge (..., 3) points are, ignoring the base."""
+        along = (points - self.origin) @ self.axis
+        aside = np.linalg.norm(points - self.on_axis(along), axis=-1)
+        radius, length = self.radius - self.depth[0], self.length - self.depth[1]
+        blunt = 1 + self.bluntness * np.minimum(along / length, 1) ** 2
+        return radius * (1 - np.hypot(aside / (radius * blunt), along / length))
+
+    def moved(self, shift: Floats) -> "Shell":
+        return replace(self, origin=self.origin + shift)
+
+    def facing(self, septum: Floats) -> "Shell":
+        """The same surface, with its angles counted from another septum."""
+        septum = across(self.axis, septum)
+        turned = np.arctan2(-septum @ self.anterior, septum @ self.septum)
+        oval = complex(*self.flattening) * np.exp(-2j * turned)
+        return replace(self, septum=septum, flattening=(oval.real, oval.imag))
