@@ -1,12 +1,13 @@
 """Draws a shell onto the wall's ridge and the cavity's edge."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from petkin._types import Floats
-from petkin.cardiac.edges import Landmarks, Profiles, robust_solve
+from petkin.cardiac.edges import Profiles, robust_solve
 from petkin.cardiac.grid import probe
+from petkin.cardiac.guide import Guide
 from petkin.cardiac.shell import Shell, across, unit
 from petkin.scan import Volume
 
@@ -14,15 +15,6 @@ from petkin.scan import Volume
 RIM = 5.0  # mm
 _RINGS, _SPOKES = 12, 24
 _UNKNOWNS = 12
-
-
-@dataclass(frozen=True)
-class Pins:
-    """What the user has fixed: a point on the axis, its direction, a point in the valve plane."""
-
-    centre: Floats | None = None
-    axis: Floats | None = None
-    base: Floats | None = None
 
 
 def mesh(shell: Shell, margin: float = RIM) -> tuple[Floats, Floats]:
@@ -33,7 +25,7 @@ def mesh(shell: Shell, margin: float = RIM) -> tuple[Floats, Floats]:
 
 
 def fit_shell(
-    shell: Shell, wall: Volume, pool: Volume | None, pins: Pins, spreads: tuple[float, ...]
+    shell: Shell, wall: Volume, pool: Volume | None, guide: Guide, spreads: tuple[float, ...]
 ) -> Shell:
     """One step for each of `spreads`, which say in mm how far off the shell may still be.
 
@@ -51,9 +43,9 @@ def fit_shell(
             deeper = np.c_[design[:, :-2], -np.sin(turn) ** 2, -np.cos(turn) ** 2]
             rows.append((deeper, edge.offset + depth, area * edge.weight))
         design, offset, weight = map(np.concatenate, zip(*rows, strict=True))
-        step, _ = robust_solve(design, offset, weight, *_prior(shell, pins))
-        shell = _pinned(_plausible(_stepped(shell, step)), pins)
-        base = _valve_plane(shell, wall) if pins.base is None else (pins.base - shell.origin) @ shell.axis
+        step, _ = robust_solve(design, offset, weight, *_prior(shell, guide))
+        shell = _pinned(_plausible(_stepped(shell, step)), guide)
+        base = _valve_plane(shell, wall) if guide.base is None else (guide.base - shell.origin) @ shell.axis
         shell = replace(shell, base=min(base, shell.length - 20))
     return shell
 
@@ -82,10 +74,10 @@ def _sensitivity(shell: Shell, turn: Floats, angle: Floats) -> Floats:
     return np.sum(np.array(moves) * normals, axis=-1).T / 1e-4
 
 
-def _prior(shell: Shell, pins: Pins) -> tuple[Floats, Floats]:
+def _prior(shell: Shell, guide: Guide) -> tuple[Floats, Floats]:
     """The SD and the mean of a step: weak pulls towards a usual shape, and no long leaps."""
-    aside = 10 if pins.centre is None else 1e-3
-    tilt = 0.3 if pins.axis is None else 1e-5
+    aside = 10 if guide.centre is None else 1e-3
+    tilt = 0.3 if guide.axis is None else 1e-5
     sd = np.array([6, aside, aside, tilt, tilt, 6, 6, 0.1, 0.03, 0.03, 2, 2])
     mean = np.zeros(_UNKNOWNS)
     mean[7:] = np.array([0.1, 0, 0, 5, 5]) - [shell.bluntness, *shell.flattening, *shell.depth]
@@ -104,10 +96,10 @@ def _plausible(shell: Shell) -> Shell:
     )
 
 
-def _pinned(shell: Shell, pins: Pins) -> Shell:
-    if pins.centre is None:
+def _pinned(shell: Shell, guide: Guide) -> Shell:
+    if guide.centre is None:
         return shell
-    off = pins.centre - shell.origin
+    off = guide.centre - shell.origin
     return shell.moved(off - (off @ shell.axis) * shell.axis)
 
 
@@ -136,7 +128,7 @@ def support(shell: Shell, wall: Volume) -> float:
     """The share of the shell on which there is a ridge that stands clear of the cavity."""
     turn, angle = mesh(shell)
     profiles = Profiles(wall, shell, turn, angle)
-    ridge: Landmarks = profiles.ridge(4.0)
+    ridge = profiles.ridge(4.0)
     height = profiles.at(ridge.offset)
     cavity = np.mean(probe(wall, shell.on_axis(shell.base + shell.extent * np.linspace(0.2, 0.5, 5)), threads=1))
     clear = (ridge.weight > 0.1) & (np.abs(ridge.offset) < 2.5) & (height > cavity + 0.15 * abs(cavity))

@@ -17,11 +17,13 @@ POOL_VOLUME = 40_000.0  # mm3
 
 @dataclass(frozen=True)
 class Phases:
-    #: The frames in which the bolus is in the chambers, and those that show the wall.
-    first_pass: Array
+    #: The frames that show the wall, and every frame's share in an image of it.
     late: Array
+    late_weights: Floats
     #: What the first pass adds to each voxel: about 1 in the chambers, 0 in tissue.
     pool: Volume
+    #: When the bolus passes each voxel: about 0 in the right heart and 1 in the left.
+    lateness: Volume
     #: The middle of the largest body of blood.
     centre: Floats
 
@@ -47,14 +49,20 @@ def find_phases(scan: Scan, *, threads: int | None = None) -> Phases:
     first_pass = np.arange(first, end)
     late = np.flatnonzero(frames.mid > min(frames.end[end - 1] + 45, frames.mid[-1] - 1e-3))
 
-    pool = excess[..., first_pass] @ frames.duration[first_pass].astype(np.float32)
+    passing = np.maximum(excess[..., first_pass], 0) * np.float32(frames.duration[first_pass])
+    pool = passing.sum(axis=-1)
     level = _pool_level(pool[..., None], affine)[0]
     if not level > 0:
         raise HeartNotFoundError("no bolus passes through the image")
+    transit = passing @ frames.mid[first_pass] / np.maximum(pool, 1e-3 * level)
+    right, left = np.quantile(transit[pool > 0.7 * level], [0.1, 0.9])
+    lateness = np.clip(1 - (left - transit) / max(left - right, 3), 0, 1)
     pool = np.clip(pool / level, 0, 1)
     bulk = smooth(pool**2, affine, 60, threads=threads)
     centre = to_world(affine, np.unravel_index(np.argmax(bulk), bulk.shape))
-    return Phases(first_pass, late, Volume(pool, affine), centre)
+    weights = np.zeros(len(frames))
+    weights[late] = np.sqrt(frames.duration / frames.variance_factor)[late]
+    return Phases(late, weights / weights.sum(), Volume(pool, affine), Volume(lateness, affine), centre)
 
 
 def _pool_level(series: Floats, affine: Floats) -> Floats:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from petkin._types import Floats
-from petkin.cardiac.grid import positions, probe
+from petkin.cardiac.grid import positions, probe, to_world
 from petkin.cardiac.shell import Shell
-from petkin.scan import Scan
+from petkin.resample import shrink
+from petkin.scan import Scan, Volume
 
 #: The blur of a scanner reaches about this far into the left cavity.
 CLEARANCE = 8.0  # mm
@@ -23,6 +24,11 @@ class Region:
 
     points: Floats
     weights: Floats
+
+    @classmethod
+    def from_mask(cls, mask: Volume) -> "Region":
+        shares, affine = shrink(mask.data, mask.affine, 1.5, threads=1)
+        return cls(to_world(affine, np.argwhere(shares)), shares[shares != 0])
 
     def moved(self, shift: Floats) -> "Region":
         return Region(self.points + shift, self.weights)

@@ -1,52 +1,81 @@
-"""A first outline of the ventricle, from the late frames and before any motion is known."""
+"""A first outline of the ventricle, before any motion is known."""
 
 import numpy as np
 
 from petkin._types import Floats
 from petkin.cardiac.errors import HeartNotFoundError
-from petkin.cardiac.grid import cube, positions, probe
+from petkin.cardiac.grid import cube, positions, probe, to_world
+from petkin.cardiac.guide import Guide
 from petkin.cardiac.matching import match_in_turn
-from petkin.cardiac.outline import Pins, fit_shell, support
+from petkin.cardiac.outline import fit_shell, support
 from petkin.cardiac.phases import Phases
 from petkin.cardiac.search import find_cups
 from petkin.cardiac.shell import Shell
+from petkin.errors import InputError
 from petkin.resample import smooth
 from petkin.scan import Scan, Volume
 
-#: How far the ventricle's centre may be from that of the heart's blood.
-REACH = 100.0  # mm
+#: How far the ventricle's centre may be from that of the heart's blood, and from a given centre.
+REACH, GIVEN_REACH = 100.0, 15.0  # mm
 
 
-def rough_shell(
-    scan: Scan, phases: Phases, pins: Pins, *, threads: int | None = None
-) -> tuple[Shell, Volume]:
-    """The ventricle and the mean of the late frames, both placed as in the first of those."""
-    middle = phases.centre if pins.centre is None else pins.centre
+def late_image(
+    scan: Scan, phases: Phases, middle: Floats, reference_frame: int, *, threads: int | None = None
+) -> Volume:
+    """The mean of the late frames, aligned to each other and, if it is late, to the reference."""
     first = phases.late[0]
     late = Scan(scan.data[..., first:], scan.affine, scan.frames[first:])
     late = cube(late, middle, 60, 4.5, threads=threads)
-    points = positions(late)
-    distance = np.linalg.norm(points - middle, axis=-1)
-    window = np.clip((REACH + 5 - distance) / 40, 0, 1)
-    _, aligned = match_in_turn(late, range(len(late.frames)), window, threads=threads)
-    counts = np.sqrt(late.frames.duration / late.frames.variance_factor)
-    mean = aligned @ (counts / counts.sum()).astype(np.float32)
-    wall = Volume(smooth(mean, late.affine, 6, threads=threads), late.affine)
+    window = np.clip((REACH + 5 - np.linalg.norm(positions(late) - middle, axis=-1)) / 40, 0, 1)
+    shifts, aligned = match_in_turn(late, range(len(late.frames)), window, threads=threads)
+    mean = aligned @ phases.late_weights[first:].astype(np.float32)
+    affine = late.affine.copy()
+    affine[:3, 3] += shifts[max(reference_frame - first, 0)]
+    return Volume(smooth(mean, affine, 6, threads=threads), affine)
 
-    centres = points[distance < (REACH if pins.centre is None else 12)]
-    credit = np.ones(len(centres))
-    if pins.centre is None:
-        centres, credit = _in_blood(centres, phases.pool)
-    shells = find_cups(wall, centres, credit, pins.axis, threads=threads)
+
+def candidate_shells(
+    late: Volume, phases: Phases, guide: Guide, *, threads: int | None = None
+) -> list[Shell]:
+    """The cups of muscle that could be the left ventricle, the likeliest first."""
+    if guide.centre is not None:
+        centres = _near(late, guide.centre, GIVEN_REACH)
+        credit = np.ones(len(centres))
+    else:
+        centres = _near(late, phases.centre, REACH)
+        credit = _left_blood(phases, centres)
+        centres, credit = centres[credit > 0.3], credit[credit > 0.3]
+    shells = find_cups(late, centres, credit, guide.axis, threads=threads)
     if not shells:
         raise HeartNotFoundError("no wall of muscle surrounds the blood of the first pass")
-    loose = Pins(axis=pins.axis)
-    shells = [fit_shell(shell, wall, None, loose, (6, 5, 4)) for shell in shells]
-    return max(shells, key=lambda shell: support(shell, wall)), wall
+    shells = [fit_shell(shell, late, None, guide, (6, 5, 4)) for shell in shells]
+    blood = _left_blood(phases, np.array([shell.centre for shell in shells]))
+    merit = (blood + 0.01) * [support(shell, late) for shell in shells]
+    return [shells[index] for index in np.argsort(-merit)]
 
 
-def _in_blood(points: Floats, pool: Volume) -> tuple[Floats, Floats]:
-    """The points that the bolus passes, and how surely."""
-    blood = probe(pool, points, interpolation="linear", threads=1)
-    kept = blood > 0.25
-    return points[kept], np.minimum(blood[kept] / 0.5, 1)
+def mask_shell(mask: Volume, guide: Guide, *, threads: int | None = None) -> tuple[Shell, Volume]:
+    """The shell through a mask of the wall, and the smoothed mask."""
+    middle = to_world(mask.affine, np.mean(np.nonzero(mask.data), axis=1))
+    wall = cube(mask, middle, 72, 2.5, threads=threads)
+    wall = Volume(smooth(np.nan_to_num(wall.data), wall.affine, 9, threads=threads), wall.affine)
+    centres = _near(wall, middle, 2 * GIVEN_REACH)
+    shells = find_cups(wall, centres, np.ones(len(centres)), guide.axis, threads=threads)
+    shells = [fit_shell(shell, wall, None, guide, (6, 5, 4, 4, 3, 3)) for shell in shells[:1]]
+    if not shells or support(shells[0], wall) < 0.5:
+        raise InputError("the myocardium mask does not have the shape of a left ventricle's wall")
+    return shells[0], wall
+
+
+def _near(image: Volume, centre: Floats, reach: float) -> Floats:
+    points = positions(image)
+    return points[np.linalg.norm(points - centre, axis=-1) < reach]
+
+
+def _left_blood(phases: Phases, points: Floats) -> Floats:
+    """How surely each point is in the left heart's blood, from 0 to 1."""
+    blood, lateness = (
+        np.nan_to_num(probe(image, points, interpolation="linear", threads=1))
+        for image in (phases.pool, phases.lateness)
+    )
+    return np.minimum(blood / 0.6, 1) * np.minimum(0.5 + lateness, 1)

@@ -1,0 +1,22 @@
+"""Attenuation maps that follow the heart, for correcting motion before reconstruction."""
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.resample import resample
+from petkin.scan import Volume
+
+
+def move_attenuation(attenuation: Volume, shifts: Floats, *, threads: int | None = None) -> Floats:
+    """(x, y, z, frames): a map that matches the reference frame, moved by each frame's shift.
+
+    It stays on its own grid. The patient goes on beyond the map, so its edge is carried outwards,
+    and linear interpolation makes no value that the map does not span.
+    """
+    voxels = shifts @ np.linalg.inv(attenuation.affine[:3, :3]).T
+    margin = np.minimum(np.ceil(np.abs(voxels).max(axis=0)), 1000).astype(int)
+    padded = np.pad(attenuation.data, np.c_[margin, margin], mode="edge")
+    to_source = np.tile(np.eye(4), (len(shifts), 1, 1))
+    to_source[:, :3, 3] = margin - voxels
+    series = np.broadcast_to(padded[..., None], (*padded.shape, len(shifts)))
+    return resample(series, to_source, attenuation.data.shape, interpolation="linear", threads=threads)

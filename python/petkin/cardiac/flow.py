@@ -1,0 +1,121 @@
+"""Myocardial blood flow of one scan, with and without motion correction, and flow reserve."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._native import progress_between
+from petkin._types import Floats, Progress
+from petkin.cardiac import polar
+from petkin.cardiac.grid import canonical
+from petkin.cardiac.guide import Guide
+from petkin.cardiac.heart import Heart, find_heart
+from petkin.cardiac.perfusion import Kinetics, Perfusion, fit_perfusion
+from petkin.cardiac.quality import helps, motion_group, relative_change
+from petkin.errors import InputError
+from petkin.scan import Scan
+
+Keep: TypeAlias = Literal["if-better", "always", "never"]
+MAX_MANUAL_SHIFT = 100.0  # mm
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Flow:
+    heart: Heart
+    #: (frames, 3): the correction that was tried, as the heart's position in each frame.
+    shifts: Floats
+    #: The fit without that correction, and with it.
+    original: Perfusion
+    shifted: Perfusion
+    kept: bool
+
+    def __repr__(self) -> str:
+        return f"<Flow: {self.corrected!r}, correction {'kept' if self.kept else 'not kept'}>"
+
+    @property
+    def corrected(self) -> Perfusion:
+        """The result to use: `shifted` if the correction was kept, else `original`."""
+        return self.shifted if self.kept else self.original
+
+    @property
+    def mean_shift(self) -> float:
+        """The frames' mean distance from the heart's late position, in mm."""
+        late = np.median(self.shifts[self.heart.late_weights > 0], axis=0)
+        return float(np.linalg.norm(self.shifts - late, axis=1).mean())
+
+    @property
+    def motion_group(self) -> str:
+        return motion_group(self.mean_shift)
+
+    def quality(self) -> dict[str, Any]:
+        """Columns, a row a region: sigma and CV of K1 before and after, and their change."""
+        columns: dict[str, Any] = {"region": polar.REGIONS}
+        for name in ("sigma", "cv"):
+            before, after = getattr(self.original, name), getattr(self.shifted, name)
+            columns |= {f"{name}_original": before, f"{name}_corrected": after}
+            columns[f"{name}_change"] = relative_change(before, after)
+        return columns
+
+
+def measure_flow(
+    scan: Scan,
+    guide: Guide | None = None,
+    kinetics: Kinetics | None = None,
+    *,
+    shifts: ArrayLike | None = None,
+    keep: Keep = "if-better",
+    reference_frame: int | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Flow:
+    """Find the ventricle, correct for motion, and fit flow before and after.
+
+    Parameters
+    ----------
+    shifts : (frames, 3) array_like, optional
+        The heart's position in each frame, in RAS mm from any origin, in place of the estimate.
+    keep
+        By default the correction is kept only if it makes K1 more certain.
+    """
+    if keep not in ("if-better", "always", "never"):
+        raise InputError(f"keep is if-better, always or never, not {keep!r}")
+    given = None if shifts is None else checked_shifts(shifts, len(scan.frames))
+    scan = canonical(scan)
+    heart = find_heart(
+        scan,
+        guide,
+        reference_frame=reference_frame,
+        threads=threads,
+        progress=progress_between(progress, 0, 0.9),
+    )
+    tried = heart.shifts if given is None else given - given[heart.motion.reference_frame]
+    original, shifted = (
+        fit_perfusion(scan, heart.placed_in(each), each, kinetics, threads=threads)
+        for each in (np.zeros_like(tried), tried)
+    )
+    if progress is not None:
+        progress(1.0)
+    kept = helps(original, shifted) if keep == "if-better" else keep == "always"
+    return Flow(heart, tried, original, shifted, kept)
+
+
+def checked_shifts(shifts: ArrayLike, frames: int) -> Floats:
+    values = np.array(shifts, float)
+    if values.shape != (frames, 3):
+        raise InputError(f"{frames} frames need {frames} shifts of x, y and z, not {values.shape}")
+    if not np.isfinite(values).all() or np.ptp(values, axis=0).max() > MAX_MANUAL_SHIFT:
+        raise InputError(f"shifts must be numbers within {MAX_MANUAL_SHIFT:g} mm of each other")
+    return values
+
+
+def flow_reserve(stress: Floats, rest: Floats) -> Floats:
+    """Stress over rest flow with its interval, from two results of `region_flow` or `sector_flow`.
+
+    The scans' errors are independent, so on a log scale their half-widths add in quadrature.
+    """
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        above, below = np.log(stress / stress[0]), np.log(rest / rest[0])
+        down, up = np.hypot(above[1], below[2]), np.hypot(above[2], below[1])
+        return stress[0] / rest[0] * np.exp([np.zeros_like(up), -down, up])

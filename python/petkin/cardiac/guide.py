@@ -1,0 +1,56 @@
+"""What a user can say about the heart in place of the automatic search."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.cardiac.shell import unit
+from petkin.errors import InputError
+from petkin.scan import Volume
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """Any of these may be given, in RAS millimetres and as placed in the reference frame.
+
+    Attributes
+    ----------
+    centre : (3,)
+        A point on the long axis, near the middle of the left cavity.
+    axis : (3,)
+        The direction from base to apex.
+    base : (3,)
+        A point in the valve plane.
+    myocardium, left_blood, right_blood : Volume
+        Masks, on any grid, of the left ventricle's wall and of where to sample each cavity.
+    """
+
+    centre: Floats | None = None
+    axis: Floats | None = None
+    base: Floats | None = None
+    myocardium: Volume | None = None
+    left_blood: Volume | None = None
+    right_blood: Volume | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("centre", "axis", "base"):
+            if (given := getattr(self, name)) is None:
+                continue
+            point = np.array(given, float)
+            if point.shape != (3,) or not (np.abs(point) < 1e6).all():
+                raise InputError(f"the {name} must be three numbers in mm, not {point.tolist()}")
+            if name == "axis" and not np.linalg.norm(point) > 0:
+                raise InputError("the axis has no direction: all three of its numbers are 0")
+            object.__setattr__(self, name, unit(point) if name == "axis" else point)
+        for name in ("myocardium", "left_blood", "right_blood"):
+            if (mask := getattr(self, name)) is None:
+                continue
+            if not (mask.data > 0).any():
+                raise InputError(f"the {name.replace('_', ' ')} mask is empty")
+            object.__setattr__(self, name, Volume((mask.data > 0).view(np.uint8), mask.affine))
+
+    @property
+    def is_decisive(self) -> bool:
+        """Whether the user has placed the ventricle, so that a doubt is no reason to refuse."""
+        return self.myocardium is not None or (self.centre is not None and self.axis is not None)

@@ -1,0 +1,157 @@
+"""The kinetic fit of one series: K1 and flow in each sector and region."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.blood import Blood
+from petkin.cardiac import polar
+from petkin.cardiac.extraction import RUBIDIUM, Extraction
+from petkin.cardiac.pools import weighted_mean
+from petkin.cardiac.ventricle import Ventricle
+from petkin.errors import InputError
+from petkin.fitting import Fit, fit
+from petkin.frames import Frames
+from petkin.models import OneTissue
+from petkin.scan import Scan
+
+
+@dataclass(frozen=True)
+class Kinetics:
+    """How curves become flow.
+
+    Attributes
+    ----------
+    right_ventricle : bool
+        Whether to fit spill-over from the right ventricle too.
+    method : {"vb", "mh"}
+        Variational Bayes, or Metropolis-Hastings with `seed`.
+    """
+
+    extraction: Extraction = RUBIDIUM
+    right_ventricle: bool = False
+    method: Literal["vb", "mh"] = "vb"
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Perfusion:
+    """Arrays over sectors are (15, 36), and those over regions follow `polar.REGIONS`."""
+
+    kinetics: Kinetics
+    left_blood: Floats
+    right_blood: Floats | None
+    sector_curves: Floats
+    region_curves: Floats
+    sectors: Fit
+    #: The fits of each region's mean curve.
+    regions: Fit
+
+    def __repr__(self) -> str:
+        flow, low, high = (values[0] for values in self.region_flow())
+        return f"<Perfusion: {flow:.2f} ({low:.2f} to {high:.2f}) mL/min/g>"
+
+    @property
+    def frames(self) -> Frames:
+        return self.regions.model.frames
+
+    def sector_flow(self, level: float = 0.95) -> Floats:
+        """Flow in mL/min/g, and the low and high end of its credible interval: (3, 15, 36)."""
+        return self._flow(self.sectors, level)
+
+    def region_flow(self, level: float = 0.95) -> Floats:
+        """As `sector_flow`: (3, regions)."""
+        return self._flow(self.regions, level)
+
+    @property
+    def sigma(self) -> Floats:
+        """The posterior SD of K1, averaged over the sectors of each region."""
+        return over_regions(self.sectors.sd["K1"])
+
+    @property
+    def cv(self) -> Floats:
+        """That SD over K1, averaged over the sectors of each region."""
+        return over_regions(self.sectors.sd["K1"] / self.sectors.estimate["K1"])
+
+    def table(self, level: float = 0.95) -> dict[str, Any]:
+        """Columns with a row for each region."""
+        flow, low, high = self.region_flow(level)
+        estimate = self.regions.estimate
+        return {
+            "region": polar.REGIONS,
+            "K1": estimate["K1"],
+            "K1_sd": self.regions.sd["K1"],
+            "sector_K1_sd": self.sigma,
+            "MBF": flow,
+            "MBF_low": low,
+            "MBF_high": high,
+            "sector_K1_cv": self.cv,
+            **{name: estimate[name] for name in self.regions.model.parameters if name != "K1"},
+            "status": self.regions.status,
+        }
+
+    def _flow(self, fitted: Fit, level: float) -> Floats:
+        K1 = np.array([fitted.estimate["K1"], *fitted.interval("K1", level)])
+        return self.kinetics.extraction.flow(K1)
+
+
+def over_regions(values: Floats, weights: Floats | float = 1.0) -> Floats:
+    """The mean of a (15, 36, ...) array over each region. NaN where most of one is missing."""
+    shares = (polar.MEMBERS * weights).reshape(len(polar.REGIONS), -1)
+    means = weighted_mean(values.reshape(shares.shape[1], -1).astype(float), shares)
+    return means.reshape(len(shares), *values.shape[2:])
+
+
+def fit_perfusion(
+    scan: Scan,
+    ventricle: Ventricle,
+    shifts: Floats | None = None,
+    kinetics: Kinetics | None = None,
+    *,
+    threads: int | None = None,
+) -> Perfusion:
+    """Sample the curves, following the heart by `shifts`, and fit the one-tissue model to them."""
+    kinetics = kinetics or Kinetics()
+    left = ventricle.left_blood.curves(scan, shifts, threads=threads)
+    right = ventricle.right_blood and ventricle.right_blood.curves(scan, shifts, threads=threads)
+    sectors = ventricle.wall.curves(scan, shifts, threads=threads)
+    regions = over_regions(sectors, ventricle.areas)
+
+    blood, weights = _input(scan.frames, left, kinetics.extraction)
+    spill = None
+    if kinetics.right_ventricle:
+        if right is None:
+            raise InputError("no right ventricle is seen; give its mask, or leave out its spill-over")
+        spill = _bridged(scan.frames, right, "right")
+    model = OneTissue(scan.frames, blood, right_ventricle=spill)
+    options: dict[str, Any] = {"seed": kinetics.seed} if kinetics.method == "mh" else {}
+    fits = (
+        fit(
+            model,
+            np.where(weights, curves, np.nan),
+            method=kinetics.method,
+            nan_is_missing=True,
+            threads=threads,
+            **options,
+        )
+        for curves in (sectors, regions)
+    )
+    return Perfusion(kinetics, left, right, sectors, regions, *fits)
+
+
+def _input(frames: Frames, left: Floats, extraction: Extraction) -> tuple[Blood, Floats]:
+    """The input function, and which frames to fit."""
+    whole = _bridged(frames, left, "left")
+    age = frames.mid - frames.start[np.argmax(whole > 0.1 * whole.max())]
+    parent = whole * np.clip(1 - extraction.metabolism * age / 60, 0, 1)
+    fitted = np.isfinite(left) & (age < (extraction.duration or np.inf))
+    return Blood.from_frames(frames, parent, whole), fitted
+
+
+def _bridged(frames: Frames, curve: Floats, side: str) -> Floats:
+    known = np.isfinite(curve)
+    if known.mean() < 0.75:
+        raise InputError(f"the region of the {side} ventricle's blood is outside the image")
+    return np.interp(frames.mid, frames.mid[known], curve[known])

@@ -1,0 +1,48 @@
+"""The polar map and the regions of the American Heart Association.
+
+A polar map is an array (slice, angle). Slice 0 is at the base and slice 14 at the apex. Angles run
+from the anterior wall through the septum, the inferior wall and the lateral wall.
+"""
+
+import numpy as np
+
+from petkin._types import Array
+
+SLICES, ANGLES = 15, 36
+#: The middle of each sector, in radians.
+ANGLE = 2 * np.pi * (np.arange(ANGLES) + 0.5) / ANGLES
+#: The basal, mid and apical rings each have this many slices, and the apex has the rest.
+SLICES_PER_RING = 4
+
+_WALLS = ("anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral")
+SEGMENTS = (
+    *(f"{ring} {wall}" for ring in ("basal", "mid") for wall in _WALLS),
+    *(f"apical {wall}" for wall in ("anterior", "septal", "inferior", "lateral")),
+    "apex",
+)
+TERRITORIES = {
+    "LAD": (1, 2, 7, 8, 13, 14, 17),
+    "LCX": (5, 6, 11, 12, 16),
+    "RCA": (3, 4, 9, 10, 15),
+}
+REGIONS = ("Total", *TERRITORIES, *SEGMENTS)
+
+
+def _segment_numbers() -> Array:
+    def ring(first: int, count: int) -> Array:
+        width = ANGLES // count
+        return first + (np.arange(ANGLES) + width // 2) // width % count
+
+    rings = np.array([ring(1, 6), ring(7, 6), ring(13, 4), ring(17, 1)])
+    return rings[np.arange(SLICES) // SLICES_PER_RING]
+
+
+#: (slices, angles): the segment of each sector, from 1 to 17.
+SEGMENT = _segment_numbers()
+#: (regions, slices, angles): the sectors of each of `REGIONS`.
+MEMBERS = np.array(
+    [
+        np.isin(SEGMENT, segments)
+        for segments in (range(1, 18), *TERRITORIES.values(), *range(1, 18))
+    ]
+)
