@@ -2,6 +2,7 @@
 
 from petkin.cardiac import polar
 from petkin.cardiac.attenuation import move_attenuation
+from petkin.cardiac.comparison import Comparison, cohort_rows, compare_series
 from petkin.cardiac.errors import HeartNotFoundError
 from petkin.cardiac.extraction import AMMONIA, RUBIDIUM, Extraction
 from petkin.cardiac.flow import Flow, flow_reserve, measure_flow
@@ -15,6 +16,7 @@ __all__ = [
     "AMMONIA",
     "RUBIDIUM",
     "Agreement",
+    "Comparison",
     "Extraction",
     "Flow",
     "Guide",
@@ -24,6 +26,8 @@ __all__ = [
     "Perfusion",
     "Ventricle",
     "agreement",
+    "cohort_rows",
+    "compare_series",
     "estimate_translations",
     "find_heart",
     "fit_perfusion",

@@ -19,4 +19,6 @@ def move_attenuation(attenuation: Volume, shifts: Floats, *, threads: int | None
     to_source = np.tile(np.eye(4), (len(shifts), 1, 1))
     to_source[:, :3, 3] = margin - voxels
     series = np.broadcast_to(padded[..., None], (*padded.shape, len(shifts)))
-    return resample(series, to_source, attenuation.data.shape, interpolation="linear", threads=threads)
+    return resample(
+        series, to_source, attenuation.data.shape, interpolation="linear", threads=threads
+    )

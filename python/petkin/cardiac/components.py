@@ -41,7 +41,9 @@ def find_components(aligned: Scan, shell: Shell) -> Components:
     points = shell.points(*mesh(shell))
     wall = bridged(frames, Region(points, np.ones(len(points))).curves(aligned, threads=1))
     right = right_cavity(aligned, shell, left)
-    blood = [left] if right is None else [left, bridged(frames, right[0].curves(aligned, threads=1))]
+    blood = (
+        [left] if right is None else [left, bridged(frames, right[0].curves(aligned, threads=1))]
+    )
 
     activity = np.maximum(wall + np.mean(blood, axis=0) / 2, 0)
     variance = frames.variance_factor * (activity / activity.max() + 0.03)
@@ -49,7 +51,10 @@ def find_components(aligned: Scan, shell: Shell) -> Components:
         np.column_stack([uptake, *blood])
         for uptake in exponential_basis(frames, *interpolate_frames(frames, left), _WASHOUT_RATES)
     ]
-    curves = min(mixes, key=lambda mix: (wall - mix @ projection(mix, 1 / variance) @ wall) ** 2 @ (1 / variance))
+    curves = min(
+        mixes,
+        key=lambda mix: (wall - mix @ projection(mix, 1 / variance) @ wall) ** 2 @ (1 / variance),
+    )
     uptake = (projection(curves, 1 / variance) @ wall)[0]
     if not uptake > 0:
         raise HeartNotFoundError("the likeliest wall takes up no tracer")

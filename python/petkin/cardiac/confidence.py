@@ -18,9 +18,15 @@ def measures(shell, wall, pool, components):
     drop = blood.at(-depth - 6) - blood.at(-depth + 6)
     left = components.curves[:, 1]
     peak = np.argmax(left)
-    return dict(view=np.average(np.isfinite(blood.at(0.0)), weights=area), sup=support(shell, wall),
-      lined=np.average((drop > 0.15) & (np.abs(edge.offset + depth) < 3), weights=area),
-      first=components.wall[peak]/left[peak], upt=components.curves[-3:,0].mean()/left[peak], R=shell.radius, ext=shell.extent/shell.radius)
+    return dict(
+        view=np.average(np.isfinite(blood.at(0.0)), weights=area),
+        sup=support(shell, wall),
+        lined=np.average((drop > 0.15) & (np.abs(edge.offset + depth) < 3), weights=area),
+        first=components.wall[peak] / left[peak],
+        upt=components.curves[-3:, 0].mean() / left[peak],
+        R=shell.radius,
+        ext=shell.extent / shell.radius,
+    )
 
 
 def doubt(shell: Shell, wall: Volume, pool: Volume, components: Components) -> str | None:

@@ -58,7 +58,9 @@ def _strongest(feature: Floats, expected: Floats | float, spread: float) -> Land
     around = (np.nan_to_num(_take(feature, best + side)) for side in (-1, 0, 1))
     strength = _take(merit, best)
     usual = np.quantile(strength, 0.7) or 1
-    return Landmarks(_OFFSETS[best] + STEP * peak_offset(*around), np.minimum(strength / usual, 1) ** 2)
+    return Landmarks(
+        _OFFSETS[best] + STEP * peak_offset(*around), np.minimum(strength / usual, 1) ** 2
+    )
 
 
 def _take(values: Floats, index: Floats) -> Floats:

@@ -1,14 +1,14 @@
 """Myocardial blood flow of one scan, with and without motion correction, and flow reserve."""
 
+import logging
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from petkin._native import progress_between
 from petkin._types import Floats, Progress
-from petkin.cardiac import polar
 from petkin.cardiac.grid import canonical
 from petkin.cardiac.guide import Guide
 from petkin.cardiac.heart import Heart, find_heart
@@ -16,6 +16,8 @@ from petkin.cardiac.perfusion import Kinetics, Perfusion, fit_perfusion
 from petkin.cardiac.quality import helps, motion_group, relative_change
 from petkin.errors import InputError
 from petkin.scan import Scan
+
+logger = logging.getLogger(__name__)
 
 Keep: TypeAlias = Literal["if-better", "always", "never"]
 MAX_MANUAL_SHIFT = 100.0  # mm
@@ -49,11 +51,12 @@ class Flow:
     def motion_group(self) -> str:
         return motion_group(self.mean_shift)
 
-    def quality(self) -> dict[str, Any]:
-        """Columns, a row a region: sigma and CV of K1 before and after, and their change."""
-        columns: dict[str, Any] = {"region": polar.REGIONS}
+    def quality(self, by: Literal["region", "sector"] = "region") -> dict[str, Floats]:
+        """Sigma and CV of K1 before and after the correction that was tried, and their change."""
+        columns = {}
         for name in ("sigma", "cv"):
-            before, after = getattr(self.original, name), getattr(self.shifted, name)
+            attribute = name if by == "region" else f"sector_{name}"
+            before, after = getattr(self.original, attribute), getattr(self.shifted, attribute)
             columns |= {f"{name}_original": before, f"{name}_corrected": after}
             columns[f"{name}_change"] = relative_change(before, after)
         return columns
@@ -91,6 +94,11 @@ def measure_flow(
         progress=progress_between(progress, 0, 0.9),
     )
     tried = heart.shifts if given is None else given - given[heart.motion.reference_frame]
+    if np.abs(heart.shifts + tried).sum() < 0.5 * np.abs(heart.shifts - tried).sum():
+        logger.warning(
+            "The given shifts run against the motion in the images. They should say where the "
+            "heart is in each frame, in RAS, and not how to move it back."
+        )
     original, shifted = (
         fit_perfusion(scan, heart.placed_in(each), each, kinetics, threads=threads)
         for each in (np.zeros_like(tried), tried)

@@ -83,7 +83,9 @@ def cube(
     """A smoothed copy of `size` voxels a side around `centre`, with its axes along RAS."""
     affine = np.diag([spacing, spacing, spacing, 1.0])
     affine[:3, 3] = centre - spacing * (size - 1) / 2
-    corners = to_voxels(image.affine, to_world(affine, (size - 1) * np.array([*np.ndindex(2, 2, 2)])))
+    corners = to_voxels(
+        image.affine, to_world(affine, (size - 1) * np.array([*np.ndindex(2, 2, 2)]))
+    )
     data, corner = _crop(image, corners.min(0), corners.max(0))
     source = image.affine.copy()
     source[:3, 3] = to_world(image.affine, corner)

@@ -102,7 +102,9 @@ def estimate_translations(
     progress: Progress | None = None,
 ) -> Motion:
     """The motion of `find_heart`, which is `estimate_motion` with ``method="cardiac"``."""
-    return find_heart(scan, reference_frame=reference_frame, threads=threads, progress=progress).motion
+    return find_heart(
+        scan, reference_frame=reference_frame, threads=threads, progress=progress
+    ).motion
 
 
 def _outlined(

@@ -63,7 +63,9 @@ class _Matcher:
         distance = np.sum((self.shifts - expected) ** 2, axis=-1) / MAX_SHIFT**2
         # In a frame of noise alone, every shift explains about as little as the next.
         merit = share - STEP_COST * distance * (1.1 - share.max())
-        best = np.add(np.unravel_index(np.argmax(merit[1:-1, 1:-1, 1:-1]), [len(self.steps) - 2] * 3), 1)
+        best = np.add(
+            np.unravel_index(np.argmax(merit[1:-1, 1:-1, 1:-1]), [len(self.steps) - 2] * 3), 1
+        )
         before, after = (merit[tuple((best + side * np.eye(3, dtype=int)).T)] for side in (-1, 1))
         offset = peak_offset(before, merit[tuple(best)], after)
         return self.shifts[tuple(best)] + self.spacing * offset

@@ -40,12 +40,16 @@ def fit_shell(
         if pool is not None:
             depth = shell.depth_at(turn)
             edge = Profiles(pool, shell, turn, angle).edge(-1, -depth, spread)
-            deeper = np.c_[design[:, :-2], -np.sin(turn) ** 2, -np.cos(turn) ** 2]
+            deeper = np.c_[design[:, :-2], -(np.sin(turn) ** 2), -(np.cos(turn) ** 2)]
             rows.append((deeper, edge.offset + depth, area * edge.weight))
         design, offset, weight = map(np.concatenate, zip(*rows, strict=True))
         step, _ = robust_solve(design, offset, weight, *_prior(shell, guide))
         shell = _pinned(_plausible(_stepped(shell, step)), guide)
-        base = _valve_plane(shell, wall) if guide.base is None else (guide.base - shell.origin) @ shell.axis
+        base = (
+            _valve_plane(shell, wall)
+            if guide.base is None
+            else (guide.base - shell.origin) @ shell.axis
+        )
         shell = replace(shell, base=min(base, shell.length - 20))
     return shell
 
@@ -110,7 +114,9 @@ def _valve_plane(shell: Shell, wall: Volume) -> float:
     # Past the known wall, its radius may go on narrowing or stay as it is.
     radius = shell.radius_at(shell.turn_at(np.maximum(along, shell.base - 10)), angle)
     radius = radius[..., None] + np.array([-8, -3, 0, 3])
-    points = shell.on_axis(along)[:, None] + radius[..., None] * shell.outwards(angle)[:, None, None, 0]
+    points = (
+        shell.on_axis(along)[:, None] + radius[..., None] * shell.outwards(angle)[:, None, None, 0]
+    )
     values = np.nan_to_num(probe(wall, points, threads=1))
     level = values[..., 1:].max(axis=-1)
     floor = np.quantile(level.min(axis=1), 0.3)
@@ -130,6 +136,10 @@ def support(shell: Shell, wall: Volume) -> float:
     profiles = Profiles(wall, shell, turn, angle)
     ridge = profiles.ridge(4.0)
     height = profiles.at(ridge.offset)
-    cavity = np.mean(probe(wall, shell.on_axis(shell.base + shell.extent * np.linspace(0.2, 0.5, 5)), threads=1))
-    clear = (ridge.weight > 0.1) & (np.abs(ridge.offset) < 2.5) & (height > cavity + 0.15 * abs(cavity))
+    cavity = np.mean(
+        probe(wall, shell.on_axis(shell.base + shell.extent * np.linspace(0.2, 0.5, 5)), threads=1)
+    )
+    clear = (
+        (ridge.weight > 0.1) & (np.abs(ridge.offset) < 2.5) & (height > cavity + 0.15 * abs(cavity))
+    )
     return float(np.average(clear, weights=np.sin(np.minimum(turn, np.pi / 2))))

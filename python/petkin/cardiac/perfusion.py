@@ -66,14 +66,24 @@ class Perfusion:
         return self._flow(self.regions, level)
 
     @property
+    def sector_sigma(self) -> Floats:
+        """The posterior SD of K1."""
+        return self.sectors.sd["K1"]
+
+    @property
+    def sector_cv(self) -> Floats:
+        K1 = self.sectors.estimate["K1"]
+        return self.sector_sigma / np.where(K1 > 0, K1, np.nan)
+
+    @property
     def sigma(self) -> Floats:
-        """The posterior SD of K1, averaged over the sectors of each region."""
-        return over_regions(self.sectors.sd["K1"])
+        """The mean of `sector_sigma` over each region."""
+        return over_regions(self.sector_sigma)
 
     @property
     def cv(self) -> Floats:
-        """That SD over K1, averaged over the sectors of each region."""
-        return over_regions(self.sectors.sd["K1"] / self.sectors.estimate["K1"])
+        """The mean of `sector_cv` over each region."""
+        return over_regions(self.sector_cv)
 
     def table(self, level: float = 0.95) -> dict[str, Any]:
         """Columns with a row for each region."""
@@ -123,10 +133,11 @@ def fit_perfusion(
     spill = None
     if kinetics.right_ventricle:
         if right is None:
-            raise InputError("no right ventricle is seen; give its mask, or leave out its spill-over")
+            raise InputError(
+                "no right ventricle is seen; give its mask, or leave out its spill-over"
+            )
         spill = _bridged(scan.frames, right, "right")
     model = OneTissue(scan.frames, blood, right_ventricle=spill)
-    options: dict[str, Any] = {"seed": kinetics.seed} if kinetics.method == "mh" else {}
     fits = (
         fit(
             model,
@@ -134,7 +145,7 @@ def fit_perfusion(
             method=kinetics.method,
             nan_is_missing=True,
             threads=threads,
-            **options,
+            seed=kinetics.seed,
         )
         for curves in (sectors, regions)
     )

@@ -62,7 +62,9 @@ def find_phases(scan: Scan, *, threads: int | None = None) -> Phases:
     centre = to_world(affine, np.unravel_index(np.argmax(bulk), bulk.shape))
     weights = np.zeros(len(frames))
     weights[late] = np.sqrt(frames.duration / frames.variance_factor)[late]
-    return Phases(late, weights / weights.sum(), Volume(pool, affine), Volume(lateness, affine), centre)
+    return Phases(
+        late, weights / weights.sum(), Volume(pool, affine), Volume(lateness, affine), centre
+    )
 
 
 def _pool_level(series: Floats, affine: Floats) -> Floats:

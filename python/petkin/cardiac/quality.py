@@ -57,4 +57,6 @@ def agreement(first: ArrayLike, second: ArrayLike) -> Agreement:
     mean = differences.mean() if count else np.nan
     sd = differences.std(ddof=1) if count > 1 else np.nan
     t = mean / sd * np.sqrt(count) if sd > 0 else np.nan
-    return Agreement(count, mean, mean - 1.96 * sd, mean + 1.96 * sd, t, 2 * stdtr(count - 1, -abs(t)))
+    return Agreement(
+        count, mean, mean - 1.96 * sd, mean + 1.96 * sd, t, 2 * stdtr(count - 1, -abs(t))
+    )

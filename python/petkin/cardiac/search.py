@@ -15,7 +15,14 @@ STEP = 2.0  # mm along a ray
 RIDGE_REACH = 5  # steps
 RAYS, AXES = 72, 110
 #: Radii of the mid-wall in mm, each with base-to-apex lengths that it may have.
-SIZES = {17: (32, 44), 21: (38, 50, 64), 25: (44, 58, 74), 30: (52, 68, 86), 36: (60, 76, 96), 43: (72, 98)}
+SIZES = {
+    17: (32, 44),
+    21: (38, 50, 64),
+    25: (44, 58, 74),
+    30: (52, 68, 86),
+    36: (60, 76, 96),
+    43: (72, 98),
+}
 BEHIND_EQUATOR = 0.15
 CANDIDATES = 3
 

@@ -80,7 +80,9 @@ def _window(grid: Scan, shell: Shell) -> Floats:
     return np.clip(margin / 15, 0, 1).astype(np.float32, order="F")
 
 
-def _evidence(aligned: Scan, window: Floats, components: Components) -> tuple[Floats, Floats, Floats]:
+def _evidence(
+    aligned: Scan, window: Floats, components: Components
+) -> tuple[Floats, Floats, Floats]:
     """The precision and pull of a change to the shifts, and each frame's misfit over its noise."""
     peak = components.curves.max()
     values = aligned.data.reshape(-1, len(aligned.frames), order="F").T / np.float32(peak)
@@ -91,7 +93,9 @@ def _evidence(aligned: Scan, window: Floats, components: Components) -> tuple[Fl
     known = ~missing[seen].any(axis=0)
     weight *= known
     products = ((values * weight) @ values.T / max(weight.sum(), 1)).astype(float)
-    curves, precision, misfit = _learn(products, components.curves / peak, components.variance, seen)
+    curves, precision, misfit = _learn(
+        products, components.curves / peak, components.variance, seen
+    )
 
     to_amounts = projection(curves, precision)
     amounts = to_amounts.astype(np.float32) @ values
@@ -112,7 +116,9 @@ def _evidence(aligned: Scan, window: Floats, components: Components) -> tuple[Fl
     mix = np.kron(curves, np.eye(3))
     unexplained = precision[:, None] * (np.eye(len(precision)) - curves @ to_amounts)
     hessian = (mix @ (weighted @ slopes.T) @ mix.T) * np.kron(unexplained, np.ones((3, 3)))
-    pull = -np.sum(mix * np.repeat(precision[:, None] * (residuals @ weighted.T), 3, axis=0), axis=1)
+    pull = -np.sum(
+        mix * np.repeat(precision[:, None] * (residuals @ weighted.T), 3, axis=0), axis=1
+    )
     return hessian, pull, misfit
 
 
@@ -140,4 +146,6 @@ def _learn(
 def _status(precision: Floats, misfit: Floats) -> Array:
     # Below this, a frame's own counts leave it more than 3 mm uncertain.
     faint = np.diag(precision).reshape(-1, 3).mean(axis=1) < 3 / 3.0**2
-    return np.select([misfit > 5, faint], [PoseStatus.POOR_MATCH, PoseStatus.BORROWED], PoseStatus.MEASURED)
+    return np.select(
+        [misfit > 5, faint], [PoseStatus.POOR_MATCH, PoseStatus.BORROWED], PoseStatus.MEASURED
+    )

@@ -1,0 +1,194 @@
+"""A moving Rb-82 scan of the thorax, with its ground truth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._types import Floats
+from petkin.basis import exponential_basis, frame_average
+from petkin.cardiac.extraction import RUBIDIUM
+from petkin.cardiac.grid import translated
+from petkin.errors import InputError
+from petkin.frames import Frames
+from petkin.resample import smooth
+from petkin.scan import Scan, Volume
+from petkin.simulate.scanner import add_noise, centred_affine
+from petkin.simulate.thorax import DEFECT_ANGLES, TISSUES, Thorax
+
+#: The frames of Saillant et al.
+DURATIONS = np.array([10] + [5] * 8 + [10] * 3 + [20] * 2 + [60] * 4)
+FRAMES = Frames(np.cumsum(DURATIONS) - DURATIONS, DURATIONS, half_life=75.45)
+#: Their K1 at rest and stress, as flow in mL/min/g.
+REST_FLOW, STRESS_FLOW = 0.674, 2.806
+MAX_SHIFT = 25.0  # mm
+MAX_VOXELS = 20_000_000
+_SOFT_TISSUE, _LUNG = 0.096, 0.03  # attenuation per cm
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HeartPhantom:
+    scan: Scan
+    #: The anatomy, as placed in the last frame: its `axes`, `base` and `apex`.
+    thorax: Thorax
+    #: (frames, 3): the position of the thorax in each frame, in mm from that in the last.
+    shifts: Floats
+    #: Of "myocardium" and, if there is one, of "defect".
+    flow: dict[str, float]
+    K1: dict[str, float]
+    #: The true curve of each tissue.
+    curves: dict[str, Floats]
+    #: As placed in the last frame: the wall's share of each voxel, and attenuation per cm.
+    myocardium: Volume
+    attenuation: Volume
+
+    @property
+    def axis(self) -> Floats:
+        return self.thorax.axes[0]
+
+    @property
+    def active(self) -> Floats:
+        """Which frames have any activity in the heart to speak of."""
+        level = np.max(
+            [self.curves[name] for name in ("right blood", "left blood", "myocardium")], 0
+        )
+        return level > 0.02 * level.max()
+
+
+def heart(
+    flow: float = STRESS_FLOW,
+    *,
+    defect: str | None = None,
+    defect_flow: float | None = None,
+    motion: float | ArrayLike = 0.0,
+    noise: float = 0.15,
+    shape: Sequence[int] = (128, 128, 75),
+    voxel_size: ArrayLike = (3.2, 3.2, 2.8),
+    fwhm: float = 9.0,
+    subject: int = 0,
+    seed: int = 0,
+    threads: int | None = None,
+) -> HeartPhantom:
+    """Simulate a dynamic Rb-82 scan.
+
+    Parameters
+    ----------
+    flow : float
+        Of healthy myocardium, in mL/min/g.
+    defect : {"LAD", "LCX", "RCA"}, optional
+        The territory with `defect_flow`, by default a fifth of `flow`.
+    motion : float or (frames, 3) array_like
+        The mean shift in mm, made of a creep, jumps and jitter; or each frame's shift.
+    noise : float
+        As in `add_noise`.
+    fwhm : float
+        The resolution in mm, with the blur of heartbeat and breathing.
+    subject, seed : int
+        The first draws the anatomy and the neighbours' uptake, the second bolus, motion and noise.
+    """
+    lowered = flow / 5 if defect_flow is None else defect_flow
+    if defect not in (None, *DEFECT_ANGLES):
+        raise InputError(f"a defect is in one of {', '.join(DEFECT_ANGLES)}, not {defect!r}")
+    if not (0 < flow < 20 and 0 < lowered < 20):
+        raise InputError(f"flows must be between 0 and 20 mL/min/g, not {flow:g} and {lowered:g}")
+    if min(shape) < 2 or np.prod(shape, dtype=float) > MAX_VOXELS:
+        raise InputError(
+            f"a phantom has 2 or more voxels a side, and {MAX_VOXELS:,} at most in all"
+        )
+    if not (np.min(voxel_size) > 0 and np.max(voxel_size) < 50 and 0 <= fwhm < 50):
+        raise InputError("the voxel size and the resolution must be between 0 and 50 mm")
+    if min(subject, seed) < 0:
+        raise InputError("the subject and the seed cannot be negative")
+    person, random = np.random.default_rng([subject, 0]), np.random.default_rng([subject, seed, 1])
+    thorax = Thorax.draw(person)
+    affine = centred_affine(shape, voxel_size)
+    affine[:3, 3] += person.uniform(-8, 8, 3) + np.array([5, 0, -12])
+
+    flows = {"myocardium": flow, "defect": lowered}
+    K1 = {name: float(RUBIDIUM.K1(value)) for name, value in flows.items()}
+    curves = _curves(K1, person, random)
+    shifts = _shifts(motion, random)
+    shares = thorax.shares(tuple(shape), affine, defect)
+    table = np.array([curves[name] for name in TISSUES], np.float32)
+    data = np.tensordot(table.T, smooth(shares, affine, fwhm, threads=threads).T, 1).T
+    data = _moved(Scan(data, affine, FRAMES), shifts, threads)
+    scan = Scan(data, affine, FRAMES, units="Bq/mL")
+    add_noise(scan, noise, "osem", fwhm=6.5, seed=random, threads=threads)
+
+    if defect is None:
+        del flows["defect"], K1["defect"]
+    attenuation = np.float32([_LUNG if name == "lung" else _SOFT_TISSUE for name in TISSUES])
+    maps = (
+        Volume(shares[..., -2:].sum(axis=-1), affine),
+        Volume(
+            (attenuation @ shares.T.reshape(len(TISSUES), -1)).reshape(shape, order="F"), affine
+        ),
+    )
+    return HeartPhantom(scan, thorax, shifts, flows, K1, curves, *maps)
+
+
+def _moved(scan: Scan, shifts: Floats, threads: int | None) -> Floats:
+    """The body goes on beyond the field of view, so what moves into it repeats the edge."""
+    margin = np.ceil(np.abs(shifts).max(axis=0) / scan.voxel_size).astype(int)
+    if not margin.any():
+        return scan.data
+    padded = np.pad(scan.data, [*np.c_[margin, margin], (0, 0)], mode="edge")
+    moved = translated(Scan(padded, scan.affine, scan.frames), -shifts, threads=threads)
+    return np.maximum(moved[tuple(map(slice, margin, margin + scan.data.shape[:3]))], 0, order="F")
+
+
+def _curves(
+    K1: dict[str, float], person: np.random.Generator, random: np.random.Generator
+) -> dict[str, Floats]:
+    time = np.arange(0, FRAMES.end[-1] + 1, 0.25)
+
+    def spread(curve: Floats, seconds: float) -> Floats:
+        """After a passage whose transit times have this mean."""
+        kernel = time * np.exp(-2 * time / seconds)
+        return np.convolve(curve, kernel / kernel.sum())[: len(time)]
+
+    arrival, length, transit, tail = random.uniform([3, 10, 5, 0.05], [10, 24, 9, 0.09])
+    infusion = spread((time > arrival) & (time < arrival + length), 4) * 4.5e6 / length
+    returning = np.cumsum(spread(infusion, 25)) * 0.25 / 25
+    returning *= tail * (0.6 * np.exp(-time / 90) + 0.7 * np.exp(-time / 900))
+    right = spread(infusion, 3) + returning
+    left = spread(right, transit)
+
+    def tissue(uptake: float, washout: float, volume: float, supply: Floats = left) -> Floats:
+        retained = uptake * exponential_basis(FRAMES, time, supply, [washout])[0]
+        return (1 - volume) * retained + volume * frame_average(FRAMES, time, supply)
+
+    def muscle(uptake: float) -> Floats:
+        return tissue(uptake, 0.05 + 0.15 * uptake, 0.12)
+
+    liver, spleen, stomach = person.uniform([0.15, 0.5, 0.2], [0.8, 1.1, 1.3])
+    blood = {"vein": 3 * infusion + returning, "right blood": right, "left blood": left}
+    blood["aorta"] = spread(left, 2)
+    return {name: frame_average(FRAMES, time, curve) for name, curve in blood.items()} | {
+        "body": tissue(0.05, 0.08, 0.03),
+        "lung": tissue(0.05, 0.25, 0.15, spread(right, transit / 2)),
+        "liver": tissue(liver, 0.04, 0.1, spread(left, 18)),
+        "spleen": tissue(spleen, 0.3, 0.2, spread(left, 5)),
+        "stomach": tissue(stomach, 0.1, 0.05, spread(left, 5)),
+        "right wall": muscle(0.75 * K1["myocardium"]),
+        "myocardium": muscle(K1["myocardium"]),
+        "defect": muscle(K1["defect"]),
+    }
+
+
+def _shifts(motion: float | ArrayLike, random: np.random.Generator) -> Floats:
+    count = len(FRAMES)
+    # The heart creeps mostly along the body as breathing settles.
+    creep, *jumps = random.normal(size=(3, 3)) * [0.6, 0.6, 1.2]
+    path = np.exp(-FRAMES.mid / random.uniform(30, 120))[:, None] * creep
+    for jump, frame in zip(jumps, random.integers(3, count - 2, 2), strict=True):
+        path[:frame] += 0.5 * jump
+    path += 0.12 * random.normal(size=(count, 3))
+    path -= path[-1]
+    given = np.array(motion, float)
+    if given.shape == (count, 3) and np.abs(given).max() <= 2 * MAX_SHIFT:
+        return given - given[-1]
+    if given.shape or not 0 <= given <= MAX_SHIFT:
+        raise InputError(f"the motion is 0 to {MAX_SHIFT:g} mm, or {count} shifts of x, y and z")
+    return path * given / np.linalg.norm(path, axis=1).mean()
