@@ -37,7 +37,7 @@ def plain(seed, *, motion=0.0, **chosen):
     } | chosen
     t = SimpleNamespace(**traits)
     turn = Rotation.from_euler("yxz", [u(-12, 12), -u(0, 45), u(20, 70)], degrees=True)
-    septum, axis, anterior = turn.as_matrix().T
+    septum, axis, _ = turn.as_matrix().T
     shape = (np.array([200, 200, 160]) / t.voxel).astype(int)
     affine = np.diag([t.voxel] * 3 + [1])
     affine[:3, 3] = -t.voxel * shape / 2 + u(-8, 8, 3)

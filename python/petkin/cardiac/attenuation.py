@@ -3,6 +3,7 @@
 import numpy as np
 
 from petkin._types import Floats
+from petkin.cardiac.grid import shift_matrices
 from petkin.resample import resample
 from petkin.scan import Volume
 
@@ -16,8 +17,7 @@ def move_attenuation(attenuation: Volume, shifts: Floats, *, threads: int | None
     voxels = shifts @ np.linalg.inv(attenuation.affine[:3, :3]).T
     margin = np.minimum(np.ceil(np.abs(voxels).max(axis=0)), 1000).astype(int)
     padded = np.pad(attenuation.data, np.c_[margin, margin], mode="edge")
-    to_source = np.tile(np.eye(4), (len(shifts), 1, 1))
-    to_source[:, :3, 3] = margin - voxels
+    to_source = shift_matrices(margin - voxels)
     series = np.broadcast_to(padded[..., None], (*padded.shape, len(shifts)))
     return resample(
         series, to_source, attenuation.data.shape, interpolation="linear", threads=threads

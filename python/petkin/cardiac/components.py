@@ -8,9 +8,8 @@ from petkin._types import Floats
 from petkin.basis import exponential_basis, interpolate_frames
 from petkin.cardiac.errors import HeartNotFoundError
 from petkin.cardiac.outline import mesh
-from petkin.cardiac.pools import Region, left_cavity, right_cavity
+from petkin.cardiac.pools import Region, bridged, left_cavity, right_cavity
 from petkin.cardiac.shell import Shell
-from petkin.frames import Frames
 from petkin.resample import smooth
 from petkin.scan import Scan, Volume
 
@@ -37,13 +36,15 @@ class Components:
 
 def find_components(aligned: Scan, shell: Shell) -> Components:
     frames = aligned.frames
-    left = bridged(frames, left_cavity(shell).curves(aligned, threads=1))
+
+    def curve(region: Region, name: str) -> Floats:
+        return bridged(frames, region.curves(aligned, threads=1), name)
+
+    left = curve(left_cavity(shell), "left cavity")
     points = shell.points(*mesh(shell))
-    wall = bridged(frames, Region(points, np.ones(len(points))).curves(aligned, threads=1))
+    wall = curve(Region(points, np.ones(len(points))), "wall")
     right = right_cavity(aligned, shell, left)
-    blood = (
-        [left] if right is None else [left, bridged(frames, right[0].curves(aligned, threads=1))]
-    )
+    blood = [left] if right is None else [left, curve(right[0], "right cavity")]
 
     activity = np.maximum(wall + np.mean(blood, axis=0) / 2, 0)
     variance = frames.variance_factor * (activity / activity.max() + 0.03)
@@ -66,13 +67,3 @@ def projection(curves: Floats, weights: Floats) -> Floats:
     """(components, frames): takes a voxel's curve to its amount of each component."""
     root = np.sqrt(weights)
     return np.linalg.pinv(curves * root[:, None], rcond=1e-6) * root
-
-
-def bridged(frames: Frames, curve: Floats) -> Floats:
-    """A curve whose missing frames are filled in from their neighbours."""
-    known = np.isfinite(curve)
-    if known.mean() < 0.75:
-        raise HeartNotFoundError("too much of the heart is outside the field of view")
-    if not curve[known].max() > 0:
-        raise HeartNotFoundError("the likeliest place has no activity")
-    return np.interp(frames.mid, frames.mid[known], curve[known])

@@ -8,28 +8,29 @@ from petkin.cardiac.outline import mesh, support
 from petkin.cardiac.shell import Shell
 from petkin.scan import Volume
 
-
-def measures(shell, wall, pool, components):
-    turn, angle = mesh(shell)
-    area = np.sin(np.minimum(turn, np.pi / 2))
-    blood = Profiles(pool, shell, turn, angle)
-    depth = shell.depth_at(turn)
-    edge = blood.edge(-1, -depth, 4.0)
-    drop = blood.at(-depth - 6) - blood.at(-depth + 6)
-    left = components.curves[:, 1]
-    peak = np.argmax(left)
-    return dict(
-        view=np.average(np.isfinite(blood.at(0.0)), weights=area),
-        sup=support(shell, wall),
-        lined=np.average((drop > 0.15) & (np.abs(edge.offset + depth) < 3), weights=area),
-        first=components.wall[peak] / left[peak],
-        upt=components.curves[-3:, 0].mean() / left[peak],
-        R=shell.radius,
-        ext=shell.extent / shell.radius,
-    )
+#: The least shares of the outline that must be in view, have muscle, and border on the left blood.
+MIN_IN_VIEW, MIN_MUSCLE, MIN_LINED = 0.8, 0.45, 0.35
+#: The mid-wall radius of any adult's ventricle is within these.
+RADII = 13.0, 58.0  # mm
 
 
 def doubt(shell: Shell, wall: Volume, pool: Volume, components: Components) -> str | None:
-    global last
-    last = measures(shell, wall, pool, components)
+    """Why the shell may be something else, or None if it has all the marks of a left ventricle."""
+    turn, angle = mesh(shell)
+    area, depth = np.sin(np.minimum(turn, np.pi / 2)), shell.depth_at(turn)
+    blood = Profiles(pool, shell, turn, angle)
+    in_view = np.average(np.isfinite(blood.at(0.0)), weights=area)
+    if in_view < MIN_IN_VIEW:
+        return f"{1 - in_view:.0%} of its outline is outside the field of view"
+    if not RADII[0] < shell.radius < RADII[1] or not 1 < shell.extent / shell.radius < 4.5:
+        return f"its outline is {2 * shell.radius:.0f} mm wide and {shell.extent:.0f} mm long"
+    if (muscle := support(shell, wall)) < MIN_MUSCLE:
+        return f"only {muscle:.0%} of its outline shows a wall"
+    left = components.curves[:, 1]
+    if components.wall[np.argmax(left)] > 0.85 * left.max():
+        return "no bolus passes through its cavity"
+    falls = blood.at(-depth - 6) - blood.at(-depth + 6) > 0.15
+    borders = np.abs(blood.edge(-1, -depth, 4.0).offset + depth) < 3
+    if (lined := np.average(falls & borders, weights=area)) < MIN_LINED:
+        return f"the blood of the first pass lines only {lined:.0%} of its wall"
     return None

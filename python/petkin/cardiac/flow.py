@@ -53,7 +53,7 @@ class Flow:
 
     def quality(self, by: Literal["region", "sector"] = "region") -> dict[str, Floats]:
         """Sigma and CV of K1 before and after the correction that was tried, and their change."""
-        columns = {}
+        columns: dict[str, Floats] = {}
         for name in ("sigma", "cv"):
             attribute = name if by == "region" else f"sector_{name}"
             before, after = getattr(self.original, attribute), getattr(self.shifted, attribute)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from petkin._native import core, thread_count
 from petkin._types import Array, Floats
+from petkin.motion.pose import pose_matrix
 from petkin.resample import ORDERS, Interpolation, as_series, resample, shrink, smooth
 from petkin.scan import Scan, Volume
 
@@ -31,7 +32,9 @@ def positions(image: Scan | Volume) -> Floats:
 
 def with_data(image: Image, data: Array, affine: Floats | None = None) -> Image:
     affine = image.affine if affine is None else affine
-    return Scan(data, affine, image.frames) if isinstance(image, Scan) else Volume(data, affine)
+    if isinstance(image, Scan):
+        return Scan(data, affine, image.frames)
+    return Volume(data, affine)
 
 
 def canonical(image: Image) -> Image:
@@ -43,8 +46,8 @@ def canonical(image: Image) -> Image:
         order[world] = int(axis)
         cosines[world] = cosines[:, axis] = -1
     data = np.moveaxis(image.data, order, range(3))
-    affine = image.affine[:, [*order, 3]]
-    for backwards in np.flatnonzero(np.diag(affine)[:3] < 0):
+    affine = image.affine.take([*order, 3], axis=1)
+    for backwards in np.flatnonzero(np.diag(affine)[:3] < 0).tolist():
         data = np.flip(data, backwards)
         affine[:, 3] += affine[:, backwards] * (data.shape[backwards] - 1)
         affine[:, backwards] *= -1
@@ -105,9 +108,13 @@ def details(image: Image, fwhm: float, *, threads: int | None = None) -> Image:
 
 def translated(scan: Scan, shifts: Floats, *, threads: int | None = None) -> Floats:
     """The frames, each moved back by its shift."""
-    to_source = np.tile(np.eye(4), (len(shifts), 1, 1))
-    to_source[:, :3, 3] = shifts @ np.linalg.inv(scan.affine[:3, :3]).T
+    to_source = shift_matrices(shifts @ np.linalg.inv(scan.affine[:3, :3]).T)
     return resample(scan.data, to_source, threads=threads)
+
+
+def shift_matrices(shifts: Floats) -> Floats:
+    """(frames, 3) translations as (frames, 4, 4) transforms."""
+    return pose_matrix(np.pad(shifts, ((0, 0), (0, 3))))
 
 
 def _crop(image: Scan | Volume, low: Floats, high: Floats) -> tuple[Array, Array]:

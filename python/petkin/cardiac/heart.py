@@ -10,7 +10,7 @@ from petkin._types import Floats, Progress
 from petkin.cardiac.components import Components, find_components
 from petkin.cardiac.confidence import doubt
 from petkin.cardiac.errors import HeartNotFoundError
-from petkin.cardiac.grid import canonical, cube, translated, with_data
+from petkin.cardiac.grid import canonical, cube, shift_matrices, translated, with_data
 from petkin.cardiac.guide import Guide
 from petkin.cardiac.outline import fit_shell
 from petkin.cardiac.phases import Phases, find_phases
@@ -20,7 +20,6 @@ from petkin.cardiac.shell import Shell, across
 from petkin.cardiac.translations import Translations, first_shifts, refine_shifts
 from petkin.cardiac.ventricle import Ventricle, sectors
 from petkin.errors import InputError
-from petkin.motion.pose import pose_matrix
 from petkin.motion.result import Motion
 from petkin.scan import Scan, Volume
 
@@ -72,7 +71,8 @@ def find_heart(
     # The same voxels in any order then give the same numbers.
     scan = canonical(scan)
     phases = find_phases(scan, threads=threads)
-    masked = guide.myocardium and mask_shell(canonical(guide.myocardium), guide, threads=threads)
+    mask = guide.myocardium
+    masked = None if mask is None else mask_shell(canonical(mask), guide, threads=threads)
     middle = masked[0].centre if masked else phases.centre if guide.centre is None else guide.centre
     late = late_image(scan, phases, middle, reference, threads=threads)
     shells = [masked[0]] if masked else candidate_shells(late, phases, guide, threads=threads)
@@ -127,7 +127,7 @@ def _outlined(
     if reason := doubt(shell, uptake, pool, components):
         if not guide.is_decisive:
             raise HeartNotFoundError(reason)
-        logger.warning("The ventricle is where it was said to be, but %s.", reason)
+        logger.warning("The ventricle was placed as given, but %s.", reason)
 
     shell = shell.facing(_septum(shell, components))
     left = Region.from_mask(guide.left_blood) if guide.left_blood else left_cavity(shell)
@@ -158,7 +158,7 @@ def _motion(found: Translations, ventricle: Ventricle, reference: int) -> Motion
     sd = np.sqrt(np.abs(np.sum(relative @ found.covariance * relative, axis=1))).reshape(-1, 3)
     points = np.c_[ventricle.surface.reshape(-1, 3), np.ones(ventricle.areas.size)]
     return Motion(
-        pose_matrix(np.pad(found.shifts - found.shifts[reference], ((0, 0), (0, 3)))),
+        shift_matrices(found.shifts - found.shifts[reference]),
         np.pad(sd, ((0, 0), (0, 3))),
         found.status,
         points.T * ventricle.areas.ravel() @ points / ventricle.areas.sum(),

@@ -1,6 +1,7 @@
-"""A first alignment, by trying every shift. It needs no start, and is good to a millimetre or two."""
+"""A first alignment, by trying every shift. It needs no start, and is good to about 2 mm."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -29,7 +30,8 @@ def match_in_turn(
     matcher = _Matcher(window, scan.affine[0, 0])
     data = _filled(scan.data)
     shapes = [_filled(shape) for shape in shapes]
-    shifts, aligned = np.zeros((len(order), 3)), []  # type: ignore[var-annotated]
+    shifts = np.zeros((len(order), 3))
+    aligned: list[Floats] = []
     for turn, frame in enumerate(order):
         one = Scan(data[..., frame, None], scan.affine, scan.frames[frame : frame + 1])
         if templates := [*shapes, *aligned[-1:]]:
@@ -101,6 +103,6 @@ def _filled(data: Floats) -> Floats:
         data = data.copy(order="F")
         planes = np.moveaxis(data, axis, 0)
         for run in (planes, planes[::-1]):
-            for before, plane in zip(run, run[1:], strict=False):
+            for before, plane in pairwise(run):
                 np.copyto(plane, before, where=~np.isfinite(plane))
     return np.nan_to_num(data, posinf=0, neginf=0)

@@ -50,7 +50,7 @@ def fit_shell(
             if guide.base is None
             else (guide.base - shell.origin) @ shell.axis
         )
-        shell = replace(shell, base=min(base, shell.length - 20))
+        shell = replace(shell, base=min(float(base), shell.length - 20))
     return shell
 
 

@@ -9,7 +9,7 @@ from petkin._types import Floats
 from petkin.blood import Blood
 from petkin.cardiac import polar
 from petkin.cardiac.extraction import RUBIDIUM, Extraction
-from petkin.cardiac.pools import weighted_mean
+from petkin.cardiac.pools import bridged, weighted_mean
 from petkin.cardiac.ventricle import Ventricle
 from petkin.errors import InputError
 from petkin.fitting import Fit, fit
@@ -125,7 +125,9 @@ def fit_perfusion(
     """Sample the curves, following the heart by `shifts`, and fit the one-tissue model to them."""
     kinetics = kinetics or Kinetics()
     left = ventricle.left_blood.curves(scan, shifts, threads=threads)
-    right = ventricle.right_blood and ventricle.right_blood.curves(scan, shifts, threads=threads)
+    right = None
+    if ventricle.right_blood is not None:
+        right = ventricle.right_blood.curves(scan, shifts, threads=threads)
     sectors = ventricle.wall.curves(scan, shifts, threads=threads)
     regions = over_regions(sectors, ventricle.areas)
 
@@ -136,7 +138,7 @@ def fit_perfusion(
             raise InputError(
                 "no right ventricle is seen; give its mask, or leave out its spill-over"
             )
-        spill = _bridged(scan.frames, right, "right")
+        spill = bridged(scan.frames, right, "right cavity")
     model = OneTissue(scan.frames, blood, right_ventricle=spill)
     fits = (
         fit(
@@ -154,15 +156,8 @@ def fit_perfusion(
 
 def _input(frames: Frames, left: Floats, extraction: Extraction) -> tuple[Blood, Floats]:
     """The input function, and which frames to fit."""
-    whole = _bridged(frames, left, "left")
+    whole = bridged(frames, left, "left cavity")
     age = frames.mid - frames.start[np.argmax(whole > 0.1 * whole.max())]
     parent = whole * np.clip(1 - extraction.metabolism * age / 60, 0, 1)
     fitted = np.isfinite(left) & (age < (extraction.duration or np.inf))
     return Blood.from_frames(frames, parent, whole), fitted
-
-
-def _bridged(frames: Frames, curve: Floats, side: str) -> Floats:
-    known = np.isfinite(curve)
-    if known.mean() < 0.75:
-        raise InputError(f"the region of the {side} ventricle's blood is outside the image")
-    return np.interp(frames.mid, frames.mid[known], curve[known])

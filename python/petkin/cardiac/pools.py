@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from petkin._types import Floats
+from petkin.cardiac.errors import HeartNotFoundError
 from petkin.cardiac.grid import positions, probe, to_world
 from petkin.cardiac.shell import Shell
+from petkin.frames import Frames
 from petkin.resample import shrink
 from petkin.scan import Scan, Volume
 
@@ -48,6 +50,16 @@ def weighted_mean(values: Floats, weights: Floats) -> Floats:
     enough = total > 0.5 * weights.sum(axis=-1)[..., None]
     summed = np.sum(present * np.nan_to_num(values, posinf=0, neginf=0), axis=-2)
     return summed / np.where(enough, total, np.nan)
+
+
+def bridged(frames: Frames, curve: Floats, name: str) -> Floats:
+    """A region's curve, with a few missing frames filled in from their neighbours."""
+    known = np.isfinite(curve)
+    if known.mean() < 0.75:
+        raise HeartNotFoundError(f"the {name} is outside the field of view")
+    if not curve[known].max() > 0:
+        raise HeartNotFoundError(f"the {name} has no activity")
+    return np.interp(frames.mid, frames.mid[known], curve[known])
 
 
 def left_cavity(shell: Shell) -> Region:

@@ -40,7 +40,7 @@ def candidate_shells(
     """The cups of muscle that could be the left ventricle, the likeliest first."""
     if guide.centre is not None:
         centres = _near(late, guide.centre, GIVEN_REACH)
-        credit = np.ones(len(centres))
+        credit: Floats = np.ones(len(centres))
     else:
         centres = _near(late, phases.centre, REACH)
         credit = _left_blood(phases, centres)

@@ -85,7 +85,7 @@ class Shell:
         return unit(np.cross(down - here, around - here))
 
     def turns_by_arc(self, shares: ArrayLike, end: float) -> Floats:
-        """The turns at these shares of the way along the wall, from the apex to `end` on the axis."""
+        """The turns at these shares of the wall's length, from the apex to `end` on the axis."""
         turn = np.linspace(0, self.turn_at(end), 64)
         radius = self.radius_at(turn, np.zeros(1))
         arc = np.cumsum(np.hypot(np.diff(radius), self.length * np.diff(np.cos(turn))))
@@ -107,4 +107,4 @@ class Shell:
         septum = across(self.axis, septum)
         turned = np.arctan2(-septum @ self.anterior, septum @ self.septum)
         oval = complex(*self.flattening) * np.exp(-2j * turned)
-        return replace(self, septum=septum, flattening=(oval.real, oval.imag))
+        return replace(self, septum=septum, flattening=(float(oval.real), float(oval.imag)))

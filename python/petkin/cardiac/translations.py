@@ -101,13 +101,13 @@ def _evidence(
     amounts = to_amounts.astype(np.float32) @ values
     residuals = values - curves.astype(np.float32) @ amounts
     # Where other kinetics rule, as in the liver, a voxel says less about position.
-    surprise = (precision.astype(np.float32) @ residuals**2).reshape(window.shape, order="F")
-    surprise = smooth(surprise, aligned.affine, 14, threads=1).ravel(order="F")
+    squares = (precision.astype(np.float32) @ residuals**2).reshape(window.shape, order="F")
+    surprise = smooth(squares, aligned.affine, 14, threads=1).ravel(order="F")
     weight /= np.maximum(surprise / len(precision), 1)
 
     amounts[:, ~known] = np.nan
     images = amounts.reshape(-1, *window.shape[::-1])
-    slopes = np.stack(np.gradient(images, aligned.affine[0, 0], axis=(3, 2, 1)), axis=1)
+    slopes = np.stack([np.gradient(images, aligned.affine[0, 0], axis=a) for a in (3, 2, 1)], 1)
     slopes = slopes.reshape(-1, len(weight))
     slopes[:, ~np.isfinite(slopes.sum(axis=0))] = 0
     weighted = slopes * (weight / VOXELS_PER_SAMPLE)

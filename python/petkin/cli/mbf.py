@@ -6,14 +6,12 @@ import argparse
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
-
 from petkin import io
 from petkin.cardiac import Flow, flow_reserve, measure_flow, move_attenuation, polar
+from petkin.cardiac.grid import shift_matrices
 from petkin.cli import cardiac_options, common, inputs
 from petkin.errors import InputError
 from petkin.io.cardiac import read_shifts, write_flow
-from petkin.motion.pose import pose_matrix
 from petkin.notices import collected_warnings
 from petkin.scan import Scan, Volume
 
@@ -140,10 +138,7 @@ def _write_series(
             CorrectionKept=flow.kept,
         )
     if args.save_corrected:
-        motion = replace(
-            flow.heart.motion,
-            transforms=pose_matrix(np.pad(flow.shifts * flow.kept, ((0, 0), (0, 3)))),
-        )
+        motion = replace(flow.heart.motion, transforms=shift_matrices(flow.shifts * flow.kept))
         corrected = motion.apply(scan, threads=args.threads)
         outputs.scan(
             f"{name}_desc-mc_pet.nii.gz", corrected, file.acquisition, CorrectionKept=flow.kept
@@ -159,8 +154,9 @@ def _summary(flows: dict[str, Flow]) -> str:
         cells = (f"{mid:.2f} ({low:.2f}-{high:.2f})" for mid, low, high in values.T[:4])
         lines.append(f"{name:9}" + "".join(f"{cell:20}" for cell in cells))
     for name, flow in flows.items():
+        change, verdict = flow.quality()["sigma_change"][0], "kept" if flow.kept else "not kept"
         lines.append(
-            f"{name}: mean shift {flow.mean_shift:.1f} mm ({flow.motion_group}); correction changes "
-            f"sigma K1 by {flow.quality()['sigma_change'][0]:+.0%} and is {'' if flow.kept else 'not '}kept"
+            f"{name}: mean shift {flow.mean_shift:.1f} mm (motion group: {flow.motion_group}); "
+            f"correction changes sigma K1 by {change:+.0%} and is {verdict}"
         )
     return "\n".join(line.rstrip() for line in lines)

@@ -90,9 +90,7 @@ def read_cohort(path: Path) -> dict[str, CohortScan]:
     order = list(dict.fromkeys(columns[1]))
     for scan, entry in cohort.items():
         if order[0] not in entry.images:
-            raise table.error(
-                f"{scan} has no series {order[0]}, which the others are compared with"
-            )
+            raise table.error(f"{scan} has no series {order[0]}, the one to compare with")
         entry.images = {name: entry.images[name] for name in order if name in entry.images}
     return cohort
 
@@ -163,7 +161,9 @@ def _sectors(flow: Flow, level: float) -> dict[str, Any]:
     return {
         **_SECTORS,
         **dict(zip("xyz", np.moveaxis(flow.heart.ventricle.surface, -1, 0), strict=True)),
-        **{"K1": fitted.estimate["K1"], "K1_sd": fitted.sd["K1"], "status": fitted.status},
+        "K1": fitted.estimate["K1"],
+        "K1_sd": fitted.sd["K1"],
+        "status": fitted.status,
         **_with_interval("MBF", flow.corrected.sector_flow(level)),
         **flow.quality("sector"),
     }

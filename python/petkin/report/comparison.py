@@ -110,7 +110,7 @@ def _add_cohort(page: Page, cohort: Mapping[str, Comparison]) -> None:
 
     page.section("Bland-Altman plots")
     for pair in list(combinations(names, 2))[:MAX_PLOTTED_PAIRS]:
-        caption = f"{pair[1]} less {pair[0]}, over the whole myocardium, with the mean and its limits of agreement."
+        caption = f"{pair[1]} less {pair[0]} in the whole wall: mean and limits of agreement."
         with page.figure(caption, height=2.8) as figure:
             for axes, quantity in zip(figure.subplots(1, 2), _LABELS, strict=True):
                 _bland_altman(axes, groups, pair, quantity)

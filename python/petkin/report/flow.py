@@ -1,6 +1,7 @@
 """The report of myocardial blood flow and flow reserve."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -80,10 +81,7 @@ def _add_flow(page: Page, flows: Mapping[str, Flow]) -> None:
 
 def _add_curves(page: Page, fitted: Perfusion) -> None:
     time = fitted.frames.mid
-    blood = [Series(fitted.left_blood, "line", GREEN, "left blood")]
-    if fitted.right_blood is not None:
-        blood.append(Series(fitted.right_blood, "line", GREY, "right blood"))
-    panels = [Panel("Blood", time, blood)]
+    panels = []
     curves, band = fitted.regions.curves(), np.array(fitted.regions.band())
     for index, region in enumerate(polar.REGIONS[_MAIN]):
         data = fitted.region_curves[index]
@@ -95,6 +93,12 @@ def _add_curves(page: Page, fitted: Perfusion) -> None:
         ]
         note = f"K1 {fitted.regions.estimate['K1'][index]:.2f}"
         panels.append(Panel(region, time, series, note))
+    blood = [Series(fitted.left_blood, "line", GREEN, "left blood")]
+    if fitted.right_blood is not None:
+        blood.append(Series(fitted.right_blood, "line", GREY, "right blood"))
+    early = time < time[np.nanargmax(fitted.left_blood)] + 60
+    first_pass = [replace(each, values=np.asarray(each.values)[early]) for each in blood]
+    panels += [Panel("Blood", time, blood), Panel("First pass", time[early], first_pass)]
     page.panels(panels, "Activity against seconds from injection, with residuals below.")
 
 
@@ -103,8 +107,9 @@ def _add_motion(page: Page, scan: str, flow: Flow) -> None:
     verdict = "kept" if flow.kept else "not kept, so the results are those of the original frames"
     page.section(
         f"{scan.title()}: motion",
-        f"The heart moved by {flow.mean_shift:.1f} mm on average (motion group: {flow.motion_group}). "
-        f"Correction changes sigma K1 by {quality['sigma_change'][0]:+.0%} and is {verdict}.",
+        f"The heart moved by {flow.mean_shift:.1f} mm on average "
+        f"(motion group: {flow.motion_group}). Correction changes sigma K1 by "
+        f"{quality['sigma_change'][0]:+.0%} and is {verdict}.",
     )
     with page.figure(
         "The heart's position, relative to the reference frame.", height=2.2
@@ -149,10 +154,11 @@ def _add_motion(page: Page, scan: str, flow: Flow) -> None:
 
 def _add_settings(page: Page, fitted: Perfusion) -> None:
     kinetics, extraction = fitted.kinetics, fitted.kinetics.extraction
+    spill = "both ventricles" if kinetics.right_ventricle else "the left ventricle"
     page.section("Settings")
     page.facts(
         {
-            "Model": f"one tissue, with spill-over from the left {'and right ' * kinetics.right_ventricle}ventricle",
+            "Model": f"one tissue, with spill-over from {spill}",
             "Inference": {"vb": "variational Bayes", "mh": "Metropolis-Hastings"}[kinetics.method],
             "K1 to flow": f"{extraction.name}: a = {extraction.a:g}, b = {extraction.b:g}",
         }

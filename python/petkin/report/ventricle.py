@@ -39,7 +39,7 @@ def draw_slices(figure: Figure, heart: Heart) -> None:
             lateral,
             anterior,
             surface[ring, np.r_[:36, 0]],
-            "SA",
+            ("S", "A"),
         )
         for name, ring in (("apical", 9), ("mid", 6), ("basal", 2))
     ]

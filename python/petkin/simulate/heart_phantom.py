@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from petkin._types import Floats
+from petkin._types import Booleans, Floats
 from petkin.basis import exponential_basis, frame_average
 from petkin.cardiac.extraction import RUBIDIUM
 from petkin.cardiac.grid import translated
@@ -48,7 +48,7 @@ class HeartPhantom:
         return self.thorax.axes[0]
 
     @property
-    def active(self) -> Floats:
+    def active(self) -> Booleans:
         """Which frames have any activity in the heart to speak of."""
         level = np.max(
             [self.curves[name] for name in ("right blood", "left blood", "myocardium")], 0
@@ -118,14 +118,10 @@ def heart(
 
     if defect is None:
         del flows["defect"], K1["defect"]
-    attenuation = np.float32([_LUNG if name == "lung" else _SOFT_TISSUE for name in TISSUES])
-    maps = (
-        Volume(shares[..., -2:].sum(axis=-1), affine),
-        Volume(
-            (attenuation @ shares.T.reshape(len(TISSUES), -1)).reshape(shape, order="F"), affine
-        ),
-    )
-    return HeartPhantom(scan, thorax, shifts, flows, K1, curves, *maps)
+    wall = Volume(shares[..., -2:].sum(axis=-1), affine)
+    lung = shares[..., TISSUES.index("lung")]
+    attenuation = Volume(_SOFT_TISSUE * (shares.sum(axis=-1) - lung) + _LUNG * lung, affine)
+    return HeartPhantom(scan, thorax, shifts, flows, K1, curves, wall, attenuation)
 
 
 def _moved(scan: Scan, shifts: Floats, threads: int | None) -> Floats:
