@@ -1,4 +1,5 @@
 #include "bindings/series.hpp"
+#include "petkin/registration/groupwise.hpp"
 #include "petkin/registration/pyramid.hpp"
 #include "petkin/registration/rigid.hpp"
 
@@ -50,11 +51,32 @@ py::tuple register_pair(const py::array& fixed, const Affine& fixed_affine, cons
   }());
 }
 
+py::list products_of_group(const py::array& frames, const Affine& affine,
+                           const Dense<std::uint8_t>& mask, const Dense<double>& scales,
+                           const Dense<double>& curves, const std::array<double, 3>& centre,
+                           double spacing, int threads) {
+  const Group group{
+      {series(frames), affine}, view(mask), view(scales), view(curves), centre, spacing};
+  const auto found = [&] {
+    const py::gil_scoped_release release;
+    return group_products(group, execution(threads, Py_None));
+  }();
+  py::list results;
+  for (const auto& [columns, total, blocks, voxels] : found) {
+    results.append(py::make_tuple(
+        Dense<double>({std::ssize(total) / columns, columns}, total.data()),
+        Dense<double>({std::ssize(blocks) / (6 * columns), Index{6}, columns}, blocks.data()),
+        voxels));
+  }
+  return results;
+}
+
 const Subject kRegistration([](py::module_& module) {
   module.def("shrink", shrink_series);
   module.def("working_spacing", working_spacing);
   module.def("align", align_series);
   module.def("register_volumes", register_pair);
+  module.def("group_products", products_of_group);
 });
 
 }  // namespace

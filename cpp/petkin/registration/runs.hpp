@@ -9,6 +9,17 @@ namespace petkin {
 /// How sixteen values change with each translation and each rotation.
 using Jacobian = std::array<Lanes, 6>;
 
+constexpr Index kBlockSide = 4;
+constexpr Index kRunsPerBlock = kBlockSide * kBlockSide;
+
+PETKIN_INLINE Lanes read(const PaddedVolume& volume, const Shape& first) {
+  return Lanes::load(volume.row(first[1], first[2]) + first[0]);
+}
+
+PETKIN_INLINE void write(PaddedVolume& volume, const Shape& first, const Lanes& values) {
+  values.store(volume.row(first[1], first[2]) + first[0]);
+}
+
 /// A transform in single precision.
 class RunTransform {
  public:
@@ -60,15 +71,24 @@ PETKIN_INLINE Jacobian jacobian(const Points& gradient, const Points& lever) {
 /// wider than the reach of PET's noise, so the scatter between them measures it.
 template <class Visit, class EndBlock>
 void for_each_run(const Shape& shape, const Visit& visit, const EndBlock& end_block) {
-  constexpr Index kSide = 4;
-  for (Index z0 = 0; z0 < shape[2]; z0 += kSide) {
-    for (Index y0 = 0; y0 < shape[1]; y0 += kSide) {
+  for (Index z0 = 0; z0 < shape[2]; z0 += kBlockSide) {
+    for (Index y0 = 0; y0 < shape[1]; y0 += kBlockSide) {
       for (Index x = 0; x < shape[0]; x += kLanes) {
-        for (Index z = z0; z < std::min(z0 + kSide, shape[2]); ++z) {
-          for (Index y = y0; y < std::min(y0 + kSide, shape[1]); ++y) visit(Shape{x, y, z});
+        for (Index z = z0; z < std::min(z0 + kBlockSide, shape[2]); ++z) {
+          for (Index y = y0; y < std::min(y0 + kBlockSide, shape[1]); ++y) visit(Shape{x, y, z});
         }
         end_block();
       }
+    }
+  }
+}
+
+/// Calls `visit(first)` for each run, in the order of memory.
+template <class Visit>
+void for_each_run(const Shape& shape, const Visit& visit) {
+  for (Index z = 0; z < shape[2]; ++z) {
+    for (Index y = 0; y < shape[1]; ++y) {
+      for (Index x = 0; x < shape[0]; x += kLanes) visit(Shape{x, y, z});
     }
   }
 }

@@ -35,8 +35,9 @@ struct Image {
   Affine to_world;
 };
 
-/// A view of floats with x fastest and the frame slowest.
-inline Series dense_series(const float* data, const Shape& shape, Index frames = 1) {
+/// A view of values with x fastest and the frame slowest.
+template <class T>
+Series dense_series(const T* data, const Shape& shape, Index frames = 1) {
   const auto [nx, ny, nz] = shape;
   return {data, {nx, ny, nz, frames}, {1, nx, nx * ny, nx * ny * nz}};
 }

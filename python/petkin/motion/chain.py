@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from petkin._types import Floats
+from petkin._types import Floats, Progress
 from petkin.masks import foreground
 from petkin.motion.head import Pyramid
 from petkin.motion.pose import expected_error, position_moments
@@ -14,10 +14,10 @@ from petkin.scan import Volume
 _FORGETTING = 0.5
 
 
-def chained_start(pyramid: Pyramid, first: int) -> Floats:
+def chained_start(pyramid: Pyramid, first: int, progress: Progress | None = None) -> Floats:
     """Work outwards from frame `first`, registering each frame to the mean of those just before.
 
-    Neighbours look alike whatever the tracer. A frame too empty to place takes its neighbour's pose.
+    Neighbours look alike whatever the tracer. A frame too empty to place takes the last pose.
     """
     data, affine = pyramid.coarse
     counts, spacing = pyramid.counts, pyramid.spacing
@@ -30,6 +30,8 @@ def chained_start(pyramid: Pyramid, first: int) -> Floats:
     for direction in (1, -1):
         template, weight = data[..., first] / pyramid.activity[first], counts[first]
         for frame in range(first + direction, len(counts) if direction > 0 else -1, direction):
+            if progress is not None:
+                progress((frame - first if direction > 0 else len(counts) - frame) / len(counts))
             start = transforms[[frame - direction]]
             # Far from the right place a rotation means nothing, so shift first.
             shifted = align(

@@ -1,48 +1,101 @@
 """Estimating how a subject moved during a scan."""
 
-import numpy as np
+import logging
 
-from petkin._types import Booleans, Progress
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._native import progress_between
+from petkin._types import Floats, Progress
 from petkin.blood import Blood
+from petkin.errors import InputError
 from petkin.motion.chain import chained_start
 from petkin.motion.fbf import frame_by_frame
 from petkin.motion.gir import groupwise
 from petkin.motion.head import Head, Pyramid
 from petkin.motion.reference import default_reference_frame
 from petkin.motion.result import Motion, PoseStatus
+from petkin.motion.status import pose_status
+from petkin.resample import Image, shrink
 from petkin.scan import Scan
+
+METHODS = ("gir", "fbf", "cardiac")
+
+logger = logging.getLogger(__name__)
 
 
 def estimate_motion(
     scan: Scan,
     method: str = "gir",
     reference_frame: int | None = None,
-    reference_region: Booleans | None = None,
+    reference_region: ArrayLike | None = None,
     *,
     blood: Blood | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Motion:
-    """Estimate the rigid motion of each frame."""
+    """Estimate where the subject lay in each frame.
+
+    Parameters
+    ----------
+    method
+        "gir" registers all frames together to a kinetic model of the scan; "fbf" registers each to
+        the reference frame by mutual information; "cardiac" follows the heart by translations.
+    reference_frame
+        The frame whose position the others are brought to. By default the one at 13 to 15 minutes,
+        or else the best counted.
+    reference_region : (x, y, z) boolean array, optional
+        For "gir": tissue with fast kinetics, as it lies in the reference frame. Found if not given.
+    blood
+        For "gir": an arterial input, which takes the place of the reference curve.
+    """
+    method = method.lower()
+    if method not in METHODS:
+        raise InputError(f"the method is one of {', '.join(METHODS)}, not {method!r}")
+    if reference_frame is not None and reference_frame not in range(len(scan.frames)):
+        raise InputError(
+            f"there is no frame {reference_frame}; frames count from 0 to {len(scan.frames) - 1}"
+        )
     if method == "cardiac":
         from petkin.cardiac import estimate_translations
 
-        return estimate_translations(scan, reference_frame=reference_frame, threads=threads)
+        return estimate_translations(
+            scan, reference_frame=reference_frame, threads=threads, progress=progress
+        )
+
     pyramid = Pyramid.of(scan, threads)
+    region = None if reference_region is None else _region(reference_region, scan, pyramid)
     anchor = default_reference_frame(scan.frames, pyramid.activity)
-    reference = anchor if reference_frame is None else reference_frame
-    start = chained_start(pyramid, anchor)
+    reference = anchor if reference_frame is None else int(reference_frame)
+    start = chained_start(pyramid, anchor, progress_between(progress, 0, 0.2))
+    start = start @ np.linalg.inv(start[reference])
     head = Head.find(pyramid, start)
     if method == "gir":
-        path = groupwise(pyramid, head, start)
+        rest = progress_between(progress, 0.2, 1)
+        path = groupwise(pyramid, head, start, reference, region, blood, rest)
     else:
         path = frame_by_frame(pyramid, head, start, reference)
-    to_reference = path.transforms[reference]
-    return Motion(
-        path.transforms @ np.linalg.inv(to_reference),
-        np.sqrt(np.diagonal(path.covariance, axis1=1, axis2=2)),
-        np.where(path.own_share < 0.1, PoseStatus.BORROWED, PoseStatus.MEASURED),
-        to_reference @ head.moments @ to_reference.T,
-        reference,
-        method,
-    )
+
+    status = pose_status(pyramid, head, path, reference)
+    for frame in np.flatnonzero(status == PoseStatus.POOR_MATCH):
+        logger.warning("frame %d matches the others poorly; did the subject move during it?", frame)
+    transforms, sd = path.transforms, _standard_deviations(path.covariance)
+    transforms[reference], sd[reference] = np.eye(4), 0
+    if progress is not None:
+        progress(1.0)
+    return Motion(transforms, sd, status, head.moments, reference, method)
+
+
+def _region(mask: ArrayLike, scan: Scan, pyramid: Pyramid) -> Image:
+    inside = np.asarray(mask) > 0
+    if inside.shape != scan.data.shape[:3]:
+        raise InputError(
+            f"the reference region has shape {inside.shape}, but the scan {scan.data.shape[:3]}"
+        )
+    if not inside.any():
+        raise InputError("the reference region is empty")
+    return shrink(inside.view(np.uint8), scan.affine, 2 * pyramid.spacing, threads=pyramid.threads)
+
+
+def _standard_deviations(covariance: Floats) -> Floats:
+    return np.sqrt(np.abs(np.diagonal(covariance, axis1=1, axis2=2)))

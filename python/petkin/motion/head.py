@@ -6,6 +6,7 @@ import numpy as np
 
 from petkin._native import core
 from petkin._types import Array, Booleans, Floats
+from petkin.errors import InputError
 from petkin.frames import Frames
 from petkin.masks import foreground
 from petkin.motion.pose import position_moments
@@ -31,6 +32,8 @@ class Pyramid:
         fine = shrink(scan.data, scan.affine, spacing, threads=threads)
         coarse = shrink(*fine, 2 * spacing, 2.5 * spacing, threads=threads)
         activity = np.nan_to_num(shrink(*coarse, 1e9).data.ravel().astype(float))
+        if not activity.max() > 0:
+            raise InputError("the scan has no activity")
         return cls(fine, coarse, spacing, scan.frames, activity, threads)
 
     @property
@@ -58,14 +61,20 @@ class Head:
         brain = foreground(mean, 0.4, threads=threads)
         if not brain.any():
             brain[:] = True
-        near = smooth(foreground(mean, 0.25, threads=threads) | brain, affine, 5 * pyramid.spacing)
+        near = smooth(
+            foreground(mean, 0.25, threads=threads) | brain, affine, 5 * pyramid.spacing, threads=1
+        )
         grid = pyramid.fine
         to_coarse = np.linalg.inv(affine) @ grid.affine
-        mask = resample(near, to_coarse, grid.data.shape[:3], interpolation="linear") > 0.2
+        mask = (
+            resample(near, to_coarse, grid.data.shape[:3], interpolation="linear", threads=1) > 0.2
+        )
+        # The margin reaches past the field of view, so that the edge shows as missing values.
+        mask = np.pad(mask, 1)
         indices = np.argwhere(mask)
-        first, last = indices.min(axis=0), indices.max(axis=0)
+        first, last = indices.min(axis=0) - 1, indices.max(axis=0) + 1
         to_grid = np.eye(4)
-        to_grid[:3, 3] = first
+        to_grid[:3, 3] = first - 1
         box = tuple(map(slice, first, last + 1))
         mask = np.asfortranarray(mask[box])
         return cls(mask, grid.affine @ to_grid, position_moments(brain, affine))
@@ -73,6 +82,11 @@ class Head:
     @property
     def centre(self) -> Floats:
         return self.moments[:3, 3]
+
+    def every(self, step: int) -> "Head":
+        """On a grid of every `step`-th voxel."""
+        affine = self.affine @ np.diag([step, step, step, 1])
+        return Head(self.mask[::step, ::step, ::step], affine, self.moments)
 
     def masked(self, data: Array) -> Image:
         """A volume or series on the box, with NaN outside the head."""

@@ -1,8 +1,9 @@
 """A path through poses that are measured more or less well.
 
 A subject mostly lies still and now and then moves a lot, so the step from one frame to the next
-has a heavy-tailed prior (Student's t). Its scale is learnt from the scan. A well-counted frame
-keeps its own pose; a nearly empty one leans on its neighbours.
+has a heavy-tailed prior (Student's t). Its size, its growth with time and its favourite directions
+are learnt from the scan. A well-counted frame keeps its own pose; a nearly empty one leans on its
+neighbours.
 """
 
 from dataclasses import dataclass
@@ -11,52 +12,78 @@ import numpy as np
 
 from petkin._types import Floats
 from petkin.frames import Frames
-from petkin.motion.pose import levers, matrix_pose, pose_matrix
+from petkin.motion.evidence import Evidence
+from petkin.motion.pose import expected_error, levers, matrix_pose, pose_matrix
 
 _DEGREES_OF_FREEDOM = 2.0
-_ROUNDS = 15
-#: No subject is taken to be stiller than this, in mm for each parameter and ordinary step.
-_STILLEST = 0.01
+_ROUNDS = 12
+# A step's log variance (mm2) is a line in the log of the time that it spans, counted in 2 minutes.
+_USUAL_LINE = np.array([np.log(0.1**2), 1.0])
+_LINE_PRECISION = np.diag([3.0**-2, 0.7**-2])
+#: The weight, in steps, of the belief that all directions are alike.
+_EVEN_STEPS = 3.0
 
 
 @dataclass(frozen=True)
 class Path:
-    """Transforms, and the covariance of a small pose applied before each."""
+    """Transforms, and the (6, 6) covariance of a small pose applied before each."""
 
     transforms: Floats
     covariance: Floats
-    #: For each frame, the share of what is known of its pose that the frame itself gave.
-    own_share: Floats
+    #: The error in mm to expect of each pose, had its neighbours not helped.
+    own_error: Floats
 
 
-def smooth_path(transforms: Floats, precision: Floats, frames: Frames, moments: Floats) -> Path:
-    """Weigh each frame's measured transform, by its (6, 6) precision, against its neighbours'."""
+def smooth_path(
+    transforms: Floats, evidence: Evidence, frames: Frames, moments: Floats, reference: int
+) -> Path:
+    """Move each transform but that of `reference` to where evidence and prior agree."""
     centre, lever = moments[:3, 3], levers(moments)
-    count = len(frames)
-    precision = precision / np.outer(lever, lever) + 1e-6 * np.eye(6)
+    own_error = expected_error(evidence.precision, moments)
+    if len(frames) == 1:
+        return Path(transforms, np.zeros((1, 6, 6)), own_error)
+    evidence = evidence.in_units(lever)
     steps = matrix_pose(np.linalg.inv(transforms[:-1]) @ transforms[1:], centre) * lever
-    # A step's variance grows with the time that it spans.
-    spread = np.diff(frames.mid) / 120
-    difference = np.kron(np.diff(np.eye(count), axis=0), np.eye(6))
-    data = np.zeros((count, 6, count, 6))
-    data[np.arange(count), :, np.arange(count), :] = precision
-    data = data.reshape(6 * count, -1)
+    design = np.c_[np.ones(len(steps)), np.log(np.diff(frames.mid) / 120)]
 
-    scale, variance = 1.0, spread.copy()
+    # Begin loosely, so that a real step is seen before the prior can smooth it away.
+    line, shape = np.array([np.log(0.3**2), 1.0]), np.eye(6)
+    variance = np.full(len(steps), 1.0)
     for _ in range(_ROUNDS):
-        weighted = difference.T / np.repeat(variance, 6)
-        covariance = np.linalg.inv(data + weighted @ difference)
-        change = -covariance @ weighted @ steps.ravel()
-        squared = np.sum((steps + (difference @ change).reshape(-1, 6)) ** 2, axis=1)
-        doubt = np.sum(difference @ covariance * difference, axis=1).reshape(-1, 6).sum(axis=1)
-        measured = np.maximum(6 - doubt / variance, 0)
-        prior = _DEGREES_OF_FREEDOM * scale * spread
-        variance = (prior + squared) / (_DEGREES_OF_FREEDOM + measured)
-        scale = max((measured.sum() + 1) / (np.sum(measured * spread / variance) + 1), _STILLEST**2)
+        inverse_shape = np.linalg.inv(shape)
+        stiffness = inverse_shape / variance[:, None, None]
+        change, covariance, step_covariance = evidence.posterior(steps, stiffness, reference)
+        moved = steps + np.diff(change, axis=0)
+        # How many of a step's six numbers the images determine.
+        measured = np.clip(6 - np.sum(stiffness * step_covariance, axis=(1, 2)), 0, 6)
+        squared = np.sum(moved @ inverse_shape * moved, axis=1)
+        second_moments = moved[:, :, None] * moved[:, None, :] + step_covariance
 
-    blocks = covariance.reshape(count, 6, count, 6)[np.arange(count), :, np.arange(count), :]
+        line = _better_line(line, design, squared, measured)
+        variance = _step_variance(np.exp(design @ line), squared, measured)
+        directions = second_moments / np.sum(inverse_shape * second_moments, (1, 2), keepdims=True)
+        shape = 6 * directions.sum(axis=0) + _EVEN_STEPS * np.eye(6)
+        shape /= np.linalg.det(shape) ** (1 / 6)
+
     return Path(
-        transforms @ pose_matrix(change.reshape(-1, 6) / lever, centre),
-        blocks / np.outer(lever, lever),
-        np.einsum("kij,kji->k", blocks, precision) / 6,
+        transforms @ pose_matrix(change / lever, centre),
+        covariance / np.outer(lever, lever),
+        own_error,
     )
+
+
+def _step_variance(usual: Floats, squared: Floats, measured: Floats) -> Floats:
+    return (_DEGREES_OF_FREEDOM * usual + squared) / (_DEGREES_OF_FREEDOM + measured)
+
+
+def _better_line(line: Floats, design: Floats, squared: Floats, measured: Floats) -> Floats:
+    """One step of Fisher scoring."""
+    usual = np.exp(design @ line)
+    half = _DEGREES_OF_FREEDOM / 2
+    score = half * (1 - usual / _step_variance(usual, squared, measured))
+    information = half * measured / (_DEGREES_OF_FREEDOM + measured)
+    step = np.linalg.solve(
+        design.T * information @ design + _LINE_PRECISION,
+        design.T @ score - _LINE_PRECISION @ (line - _USUAL_LINE),
+    )
+    return line + step / max(1, np.abs(design @ step).max())

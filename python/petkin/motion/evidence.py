@@ -1,0 +1,91 @@
+"""What the images say about the poses of all frames, and its sum with a prior on their steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from petkin._types import Array, Floats
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A Gaussian likelihood for a small pose applied before each frame's transform.
+
+    Its precision is block diagonal, less ``patterns @ doubt @ patterns.T``: a few patterns of
+    motion over time that the images cannot well tell from kinetics.
+    """
+
+    score: Floats  #: (frames, 6)
+    precision: Floats  #: (frames, 6, 6)
+    patterns: Floats  #: (frames, 6, patterns)
+    doubt: Floats  #: (patterns, patterns)
+
+    @classmethod
+    def of_each_frame(cls, precision: Floats) -> "Evidence":
+        """Each transform is the best for its own frame, with this precision."""
+        count = len(precision)
+        return cls(np.zeros((count, 6)), precision, np.zeros((count, 6, 0)), np.zeros((0, 0)))
+
+    def with_frames(self, which: Array, other: "Evidence") -> "Evidence":
+        """Take some frames from `other`, which covers only those, and its patterns with them."""
+        score, precision = self.score.copy(), self.precision.copy()
+        patterns = np.zeros((len(score), *other.patterns.shape[1:]))
+        score[which], precision[which], patterns[which] = (
+            other.score,
+            other.precision,
+            other.patterns,
+        )
+        return Evidence(score, precision, patterns, other.doubt)
+
+    def in_units(self, size: Floats) -> "Evidence":
+        """For poses that are multiplied by `size`."""
+        precision = self.precision / np.outer(size, size)
+        return Evidence(self.score / size, precision, self.patterns / size[:, None], self.doubt)
+
+    def posterior(
+        self, steps: Floats, stiffness: Floats, still: int
+    ) -> tuple[Floats, Floats, Floats]:
+        """The poses, their covariances, and the covariances of the steps between them.
+
+        The prior pulls each of the present `steps` to zero with a (6, 6) precision `stiffness`.
+        Frame `still` stays where it is. The time grows in proportion to the number of frames.
+        """
+        diagonal, score = self.precision.copy(), self.score.copy()
+        diagonal[:-1] += stiffness
+        diagonal[1:] += stiffness
+        diagonal[still] += 1e6 * np.trace(diagonal[still]) * np.eye(6)
+        pull = np.einsum("kij,kj->ki", stiffness, steps)
+        score[:-1] += pull
+        score[1:] -= pull
+        both = np.concatenate([score[..., None], self.patterns], axis=2)
+        solved, covariance, with_next = _solve_chain(diagonal, stiffness, both)
+
+        # Woodbury's identity brings in the patterns.
+        response = solved[..., 1:]
+        seen = np.tensordot(self.patterns, solved, ((0, 1), (0, 1)))
+        gain = np.linalg.solve(np.eye(len(seen)) - self.doubt @ seen[:, 1:], self.doubt)
+        change = np.diff(response, axis=0)
+        return (
+            solved[..., 0] + response @ (gain @ seen[:, 0]),
+            covariance + response @ gain @ response.mT,
+            covariance[:-1] + covariance[1:] - with_next - with_next.mT + change @ gain @ change.mT,
+        )
+
+
+def _solve_chain(diagonal: Floats, links: Floats, right: Floats) -> tuple[Floats, Floats, Floats]:
+    """Solve a block tridiagonal system with ``-links`` beside the diagonal.
+
+    Also returns the blocks of the inverse on and above the diagonal.
+    """
+    inverse, solved = np.empty_like(diagonal), right.copy()
+    gain = np.empty_like(links)
+    inverse[0] = np.linalg.inv(diagonal[0])
+    for k, link in enumerate(links):
+        gain[k] = inverse[k] @ link
+        inverse[k + 1] = np.linalg.inv(diagonal[k + 1] - link @ gain[k])
+        solved[k + 1] += gain[k].T @ solved[k]
+    solved = inverse @ solved
+    for k in reversed(range(len(links))):
+        solved[k] += gain[k] @ solved[k + 1]
+        inverse[k] += gain[k] @ inverse[k + 1] @ gain[k].T
+    return solved, inverse, gain @ inverse[1:]

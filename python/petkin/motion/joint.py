@@ -1,0 +1,78 @@
+"""Compares every frame with its prediction, for one Gauss-Newton step on all poses together.
+
+A frame's residual shows the motion that no kinetics could mimic. Slow motion is absorbed by the
+kinetic fit instead, and shows only as edges of the mean image in the other component images. Both
+are measured, each against its own scatter from one block of voxels to the next.
+"""
+
+import numpy as np
+
+from petkin._native import core, thread_count
+from petkin._types import Floats
+from petkin.motion.evidence import Evidence
+from petkin.motion.head import Head
+
+# The columns of the core's products: six derivatives of each of two components, then the images.
+_DERIVATIVES = 12
+#: Blocks and the two levels of detail are not quite independent, so their scatter is too small.
+_DEPENDENCE = 1.5
+
+
+def joint_evidence(
+    aligned: Floats, head: Head, scales: Floats, curves: Floats, spacing: float, threads: int | None
+) -> Evidence:
+    """`scales` and `curves` are those of `Kinetics.shared_curves`."""
+    count, frames = curves.shape
+    products = core.group_products(
+        aligned,
+        head.affine[:3],
+        head.mask.T,
+        scales,
+        curves,
+        head.centre,
+        spacing,
+        thread_count(threads),
+    )
+    # The last of each list is for the residuals; the first component is not searched.
+    information = np.zeros((count + 1, _DERIVATIVES, _DERIVATIVES))
+    score = np.zeros((frames, _DERIVATIVES))
+    spare = max(frames - count, 1)
+    for detail in (products[:count], products[count:]):
+        # A component's gradient counts only as far as it is not noise.
+        total, _, voxels = detail[-1]
+        signal_and_noise = np.diag(total)[_DERIVATIVES:][:2] * spare / max(voxels, 1)
+        trust = np.repeat(1 - 1 / np.maximum(signal_and_noise, 1), 6)
+        for searched, (total, blocks, _) in enumerate(detail, 1):
+            images = frames if searched == count else 1
+            used = trust * (np.arange(_DERIVATIVES) < 6 * searched)
+            gram, found, variance = _search(total, blocks, searched, images)
+            weight = min(images, spare) / (_DEPENDENCE * variance)
+            information[searched] += weight * gram * np.outer(used, used)
+            in_frames = found if searched == count else np.outer(curves[searched], found)
+            score += weight * in_frames * used
+
+    # How much of each of the two components each frame holds.
+    amounts = np.kron(curves[:2].T[:, None, :], np.eye(6))
+    doubt = np.einsum("rs,rij->risj", np.eye(count), information[-1] - information[:-1])
+    return Evidence(
+        -np.einsum("kij,kj->ki", amounts, score),
+        amounts @ information[-1] @ amounts.mT,
+        np.concatenate([curve[:, None, None] * amounts for curve in curves], axis=2),
+        doubt.reshape(count * _DERIVATIVES, -1),
+    )
+
+
+def _search(total: Floats, blocks: Floats, first: int, images: int) -> tuple[Floats, Floats, float]:
+    """Regress some images on the derivatives, once the components before `first` are taken out.
+
+    Returns the derivatives' products with each other and with each image, and the factor that takes
+    the former to the covariance of the latter, summed over the images.
+    """
+    known = slice(_DERIVATIVES, _DERIVATIVES + first)
+    targets = slice(known.stop, known.stop + images)
+    explained = np.linalg.pinv(total[known, known], hermitian=True) @ total[known]
+    rest = total[:_DERIVATIVES] - total[:_DERIVATIVES, known] @ explained
+    by_block = blocks[..., targets] - blocks[..., known] @ explained[:, targets]
+    scatter = np.einsum("bik,bjk->ij", by_block, by_block)
+    variance = np.sum(np.linalg.pinv(rest[:6, :6], 1e-12, hermitian=True) * scatter) / 6
+    return rest[:, :_DERIVATIVES], rest[:, targets].T, variance + 1e-3

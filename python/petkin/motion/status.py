@@ -1,0 +1,42 @@
+"""Whether each frame's pose can be trusted."""
+
+import numpy as np
+
+from petkin._types import Array, Booleans
+from petkin.motion.head import Head, Pyramid
+from petkin.motion.result import PoseStatus
+from petkin.motion.temporal import Path
+
+# A frame matches poorly if what the others cannot explain of it is both this many times the usual
+# noise and this share of its signal, as standard deviations.
+_TIMES_THE_NOISE = 2.5
+_SHARE_OF_SIGNAL = 0.1
+
+
+def pose_status(pyramid: Pyramid, head: Head, path: Path, reference: int) -> Array:
+    borrowed = path.own_error > pyramid.spacing / 3
+    borrowed[reference] &= pyramid.counts[reference] < 0.01 * pyramid.counts.max()
+    status = np.where(borrowed, PoseStatus.BORROWED, PoseStatus.MEASURED)
+    status[_stands_out(pyramid, head, path)] = PoseStatus.POOR_MATCH
+    return status
+
+
+def _stands_out(pyramid: Pyramid, head: Head, path: Path) -> Booleans:
+    """The frames that no mixture of the other frames resembles."""
+    sparse = head.every(2)
+    curves = sparse.aligned(pyramid.coarse, path.transforms, pyramid.threads)[sparse.mask]
+    # The first frames show blood, as no others do.
+    judged = np.maximum.accumulate(pyramid.activity) > 0.5 * pyramid.activity.max()
+    judged &= (pyramid.activity > 0) & (np.isfinite(curves).mean(axis=0) > 0.5)
+    curves = curves[:, judged]
+    curves = curves[np.isfinite(curves).all(axis=1)].astype(float)
+    if not 4 <= judged.sum() < len(curves) / 4 or not curves.any(axis=0).all():
+        return np.zeros_like(judged)
+    size = np.sqrt(np.mean(curves**2, axis=0))
+    products = (curves / size).T @ (curves / size) / len(curves)
+    unexplained = np.diag(np.linalg.inv(products + 1e-8 * np.eye(len(size)))) ** -0.5
+    over_noise = unexplained * np.sqrt(pyramid.counts[judged])
+    judged[judged] = (over_noise > _TIMES_THE_NOISE * np.median(over_noise)) & (
+        unexplained > _SHARE_OF_SIGNAL
+    )
+    return judged
