@@ -81,6 +81,7 @@ def test_a_wild_value_is_weighted_down_or_set_aside():
     table = study(0.05)
     clean = ec50(table)
     table.loc[4, "BPND"] = 40
+    np.testing.assert_allclose(ec50(table.replace({40: 1e300})), clean, rtol=0.03)
     stated = fit_occupancy(table.assign(BPND_sd=np.where(table.index == 4, 50, 0.05)), PHNO)
     assert stated.values["used"].all()
     np.testing.assert_allclose(stated.ec50["EC50"], clean, rtol=0.03)
@@ -98,6 +99,18 @@ def test_doses_that_cannot_identify_an_ec50_are_said_not_to(doses, site, end, va
     row = fit_occupancy(study(0.1, doses=doses), PHNO).ec50.set_index("site").loc[site]
     assert row["status"].startswith("not identified")
     assert row[end] == value
+
+
+@pytest.mark.parametrize("model", [PHNO, Emax()])
+@pytest.mark.parametrize(("left", "bound"), [(0, "an upper"), (1, "a lower")])
+def test_a_drug_that_blocks_all_or_nothing_gives_a_bound(model, left, bound):
+    fit = fit_occupancy(study(0.1, left=lambda _, dose: left if dose else 1), model)
+    assert set(fit.ec50["status"]) == {f"not identified: only {bound} bound"}
+
+
+def test_two_values_give_no_interval():
+    pair = study(0.1).query("subject == '03' and scan != 'pet1' and region == 'GP'")
+    assert fit_occupancy(pair, Emax()).ec50["status"][0] == "not identified"
 
 
 @pytest.mark.parametrize("emax", [1.0, 0.7])

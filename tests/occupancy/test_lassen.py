@@ -48,6 +48,24 @@ def test_regions_that_all_bind_alike_give_no_slope():
     assert result["status"].str.startswith("not identified").mean() >= 0.8
 
 
+def test_other_baselines_give_a_slope_where_a_noisy_drug_scan_hides_it():
+    table = pairs([0.9] * 100, noise=0.01, specific=(0, 0.7), regions=12)
+    noise = np.random.default_rng(0).normal(0, 0.2, len(table))
+    table["VT"] += noise * (table["scan"] == "drug")
+    together = lassen(table, scan_error=0).occupancy
+    alone = pd.concat(lassen(one, scan_error=0).occupancy for _, one in table.groupby("subject"))
+    assert (
+        (together["status"] == "identified").mean() > 0.6 > (alone["status"] == "identified").mean()
+    )
+    assert covered(together, "occupancy", 0.9) >= 0.88
+
+
+def test_what_is_not_grey_matter_is_left_out_unless_chosen():
+    table = pairs([0.5]).replace({"r0": "Left-Lateral-Ventricle", "r1": "Left-VentralDC"})
+    assert set(table["region"]) - set(lassen(table).points["region"]) == {"Left-Lateral-Ventricle"}
+    assert len(lassen(table, regions=set(table["region"])).points) == 10
+
+
 def test_a_wild_region_is_set_aside():
     table = pairs([0.5], noise=0.02)
     table.loc[3, "VT"] = 60

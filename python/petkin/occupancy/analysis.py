@@ -10,6 +10,7 @@ from petkin.occupancy.baselines import BASELINES
 from petkin.occupancy.competition import Competition, Emax, ReferenceBinding, TracerMass, TwoSite
 from petkin.occupancy.dose_response import OccupancyFit, fit_occupancy
 from petkin.occupancy.lassen import SCAN_ERROR, LassenFit, lassen
+from petkin.occupancy.measurements import grey_matter, select_regions
 
 _COMPETITION = {"weighted", "exclude_above", "mass", "reference_binding"}
 #: The settings that only some models read.
@@ -45,6 +46,15 @@ class Settings:
         if self.exclude_above is not None and not self.exclude_above > 0:
             raise InputError(f"exclude_above must be positive, not {self.exclude_above:g}")
         self.competition()
+
+    def check_regions(self, names: list[str], reference: str | None) -> None:
+        """Raise what a table with these regions would."""
+        table = pd.DataFrame({"region": names})
+        select_regions(table, self.fractions)
+        chosen = select_regions(table, self.regions) if self.regions else grey_matter(table, [])
+        self.competition().first_site_share(
+            [name for name in chosen["region"] if name != reference]
+        )
 
     def competition(self) -> Competition:
         mass, bound = self.mass, self.reference_binding

@@ -42,7 +42,8 @@ class Estimation:
     def __init__(self, design: Design, *, weighted: bool) -> None:
         data = design.data
         self.design = design
-        self.scale = float(np.median(np.abs(data.values[data.present]))) or 1.0
+        # Of a typical baseline: after high doses, most values may be no more than noise.
+        self.scale = float(np.nanmedian(np.fmax.reduce(np.abs(data.values), axis=1))) or 1.0
         self.values = np.nan_to_num(data.values) / self.scale
         self.used = data.present
         self._sites = len(design.model.sites)

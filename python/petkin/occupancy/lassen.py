@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 #: The relative SD of the error that a scan's regions share. It is an assumption: that two scans
 #: with an arterial input differ in VT by 10% on average.
 SCAN_ERROR = 0.09
+BINDING_ROSE = "binding rose: check the blood"
 _ANGLES = np.linspace(-np.pi / 2, np.pi / 2, 361)[1:-1]
 
 
@@ -78,10 +79,11 @@ def lassen(
     data = Measurements(table, "VT")
     doses = data.per_scan("concentration", required=False)
     sd = np.zeros(data.shape) if data.sd is None else data.sd
+    names = [[scan for scan in scans if scan] for scans in data.scans]
+    firsts = [baseline_scan(*each, baseline) for each in zip(names, doses, strict=True)]
+    patterns = _patterns(data.values, firsts)
     rows, points = [], []
-    for subject, name in enumerate(data.subjects):
-        scans = [scan for scan in data.scans[subject] if scan]
-        first = baseline_scan(scans, doses[subject], baseline)
+    for subject, (name, scans, first) in enumerate(zip(data.subjects, names, firsts, strict=True)):
         if first is None or len(scans) == 1:
             notes.append(f"Subject {name} lacks a baseline and another scan: {', '.join(scans)}.")
             continue
@@ -95,7 +97,9 @@ def lassen(
             x, y = pair[:, known]
             used = _near_the_line(x, y)
             cells = np.ix_(np.array([first, second]), np.flatnonzero(known)[used])
-            line = _weigh(data.values[subject][cells], sd[subject][cells]).line()
+            line = _line(
+                data.values[subject][cells], sd[subject][cells], patterns[subject, known][used]
+            )
             dose = {"concentration": doses[subject, second]} if "concentration" in table else {}
             rows.append(keys | dose | _summary(line, scan_error, x[used].max()))
             plotted = {
@@ -116,6 +120,17 @@ def lassen(
     return LassenFit(pd.DataFrame(rows), pd.concat(points, ignore_index=True), scan_error, notes)
 
 
+def _patterns(values: Floats, firsts: list[int | None]) -> Floats:
+    """For each subject, how the regions differ in the baselines of all the other subjects."""
+    baselines = np.full(values[:, 0].shape, np.nan)
+    for subject, first in enumerate(firsts):
+        if first is not None:
+            baselines[subject] = values[subject, first]
+    ranks = pd.DataFrame(baselines).rank(axis=1, pct=True).to_numpy()  # safe from wild values
+    others = (~np.isnan(ranks)).sum(axis=0) - 1
+    return (np.nansum(ranks, axis=0) - ranks) / np.where(others > 0, others, np.nan)
+
+
 class _Line(NamedTuple):
     """Through (`x`, `y`). `y_margin` is the half-width of the interval of its height there."""
 
@@ -126,19 +141,28 @@ class _Line(NamedTuple):
     slope_low: float
     slope_high: float
 
+    @property
+    def spread(self) -> float:
+        return self.slope_high - self.slope_low
+
     def at(self, x: Floats) -> Floats:
         return self.y + self.slope * (x - self.x)
 
 
 class _Points:
-    """Baseline and drug VT as ``[2, region]``, with their variances up to a common factor."""
+    """Baseline and drug VT as ``[2, region]``, with their variances up to a common factor.
 
-    def __init__(self, values: Floats, variance: Floats) -> None:
-        self.values, self.variance = values, variance
+    An `instrument` tells where each point lies along the line, and shares no noise with it.
+    """
+
+    def __init__(self, values: Floats, variance: Floats, instrument: Floats | None = None) -> None:
+        self.values, self.variance, self.instrument = values, variance, instrument
         self.freedom = values.shape[1] - 2
-        squares = np.square(self.across(_ANGLES)[0]).sum(axis=-1)
-        nearest = int(np.argmin(squares))
-        self.angle = float(_ANGLES[nearest])
+        if instrument is None:
+            misfit = np.square(self.across(_ANGLES)[0]).sum(axis=-1)
+        else:
+            misfit = np.abs(self.tilt(_ANGLES))
+        self.angle = float(_ANGLES[np.argmin(misfit)])
         around = self.angle + np.array([-1, 1]) * (_ANGLES[1] - _ANGLES[0])
         if np.prod(self.tilt(around)) < 0:
             self.angle = brentq(self.tilt, *around)
@@ -154,7 +178,10 @@ class _Points:
         cos, sin = np.cos(angle)[..., None], np.sin(angle)[..., None]
         residual, weight = self.across(angle)
         (x, y), (x_variance, y_variance) = self.values, self.variance
-        along = _centred(weight * (cos * x * y_variance + sin * y * x_variance), weight)
+        own = weight * (cos * x * y_variance + sin * y * x_variance)
+        along = _centred(
+            own if self.instrument is None else np.broadcast_to(self.instrument, own.shape), weight
+        )
         product = (residual * along).sum(axis=-1)
         unexplained = (residual**2).sum(axis=-1) * (along**2).sum(axis=-1) - product**2
         return product * np.sqrt(self.freedom / np.maximum(unexplained, 1e-30))
@@ -196,6 +223,17 @@ def _near_the_line(x: Floats, y: Floats) -> Booleans:
     return distance <= spread * OUTLIER * (1 + 12 / (len(x) - 2))
 
 
+def _line(values: Floats, sd: Floats, pattern: Floats) -> _Line:
+    """A noisy pair cannot tell which of its scans is the noisy one. Other baselines can."""
+    points = _weigh(values, sd)
+    line = points.line()
+    if not np.ptp(pattern) > 0:
+        return line
+    guided = _Points(values, points.variance, pattern).line()
+    # Only a clear gain counts, as the narrower of two like intervals is too narrow.
+    return guided if 2 * guided.spread < line.spread else line
+
+
 def _weigh(values: Floats, sd: Floats) -> _Points:
     """Add to the stated variances as much as the scatter about the line calls for."""
     typical = np.median(values, axis=1, keepdims=True)
@@ -219,6 +257,8 @@ def _summary(line: _Line, scan_error: float, highest: float) -> dict[str, float 
     vnd = vnd_low = vnd_high = np.nan
     if not np.isfinite([low, high]).all() or (low <= 0 and high >= 1):
         status = "not identified: no usable slope"
+    elif high < 0:
+        status = BINDING_ROSE
     elif low <= 0:
         status = "no occupancy shown"
     else:

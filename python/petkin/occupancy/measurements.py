@@ -13,6 +13,8 @@ from petkin.errors import InputError
 KEYS = ["subject", "scan", "region"]
 MAX_SCANS_A_SUBJECT = 30
 MAX_CELLS = 200_000
+#: A value or an SD of this size is that of a failed fit, and counts as missing.
+HUGE = 1e30
 
 _NOT_GREY = re.compile(
     r"ventricle|[-_ ]vent$|csf|skull|scalp|air.?cavity|extracerebral|vessel|choroid|chiasm"
@@ -48,7 +50,7 @@ class Measurements:
         self.scans: Array = np.full(self.shape[:2], "", dtype=object)
         self.scans[subject, scan] = scans
         values = self._arranged(outcome)
-        self.values: Floats = np.where(np.isfinite(values), values, np.nan)
+        self.values: Floats = np.where(np.abs(values) < HUGE, values, np.nan)
         self.sd = self._deviations()
 
     @property
@@ -93,7 +95,7 @@ class Measurements:
         sd = self._arranged(column)
         if (sd < 0).any():
             raise InputError(f"{column} cannot be negative, but it holds {np.nanmin(sd):g}")
-        self.values[np.isinf(sd)] = np.nan
+        self.values[sd >= HUGE] = np.nan
         known = (sd > 0) & self.present
         return np.where(known, sd, np.median(sd[known])) if known.any() else None
 
@@ -154,9 +156,16 @@ def binding_potentials(table: DataFrame, reference: str) -> DataFrame:
         scans = table[column].where(is_reference).groupby([table["subject"], table["scan"]])
         return scans.transform("max").to_numpy(float)
 
-    ratio = table["VT"] / of_reference("VT")
-    table = table.assign(BPND=ratio - 1)
-    if "VT_sd" in table:
-        sd = np.hypot(table["VT_sd"], ratio * of_reference("VT_sd")) / of_reference("VT")
-        table["BPND_sd"] = np.where(is_reference, 0.0, sd)
-    return table
+    stated = "VT_sd" in table
+    sd, reference_sd = (table["VT_sd"].to_numpy(float), of_reference("VT_sd")) if stated else (0, 0)
+    bpnd, sd = binding_potential(table["VT"].to_numpy(float), sd, of_reference("VT"), reference_sd)
+    table = table.assign(BPND=bpnd)
+    return table.assign(BPND_sd=np.where(is_reference, 0.0, sd)) if stated else table
+
+
+def binding_potential(
+    vt: Floats, sd: Floats | float, reference: Floats, reference_sd: Floats | float
+) -> tuple[Floats, Floats]:
+    """BPND and its SD, from the VT and SD of a region and of the reference."""
+    reference = np.where(reference > 0, reference, np.nan)
+    return vt / reference - 1, np.hypot(sd, vt / reference * reference_sd) / reference

@@ -9,6 +9,8 @@ from petkin.occupancy.noise import Doubt
 
 #: Profiles are followed until this tail probability.
 TAIL = 0.002
+#: The degrees of freedom that an interval needs.
+FEWEST = 0.5
 
 
 class Profile:
@@ -26,10 +28,14 @@ class Profile:
     def quantile(self, probability: Floats | float) -> Floats:
         """Infinite where the data set no bound."""
         root = self._root(probability)
+        if self._doubt.freedom < FEWEST:  # No value is left over to show the noise.
+            return np.copysign(np.inf, root)
         return np.interp(root, self._roots, self._values, left=-np.inf, right=np.inf)
 
     def _root(self, probability: Floats | float) -> Floats:
-        return stdtrit(max(self._doubt.freedom, 0.5), probability) * np.sqrt(self._doubt.inflation)
+        return stdtrit(max(self._doubt.freedom, FEWEST), probability) * np.sqrt(
+            self._doubt.inflation
+        )
 
 
 def _walk(fit: Estimation, index: int, step: float, end: float) -> list[tuple[float, float]]:
