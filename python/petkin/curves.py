@@ -121,7 +121,7 @@ def _as_floats(data: ArrayLike) -> Array:
     array = np.asarray(data)
     if array.ndim == 0 or array.dtype.kind not in "fiu":
         raise InputError(f"curves are arrays of real numbers, not {array.dtype} {array.shape}")
-    if np.ma.is_masked(data):
+    if hasattr(data, "mask") and np.ma.is_masked(data):  # numpy.ma is slow to import
         return np.ma.filled(np.ma.asarray(data, dtype=float), np.nan)
     if array.dtype in (np.float32, np.float64):
         return array

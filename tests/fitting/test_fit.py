@@ -186,6 +186,15 @@ def test_free_energy_picks_the_model_that_made_the_data():
     assert chance["2TCM"][1].min() > 0.99
 
 
+@pytest.mark.parametrize("method", ["vb", "mh"])
+def test_a_model_with_nothing_free_gives_its_own_curve(method):
+    model = petkin.OneTissue(HEART, BLOOD, fixed=ONE.truth)
+    fit = petkin.fit(model, ONE.noisy(3), method=method, iterations=300)
+    assert_allclose(
+        [fit.curves(), *fit.band()], np.broadcast_to(ONE.curve(), (3, 3, 18)), rtol=1e-5
+    )
+
+
 def test_a_table_has_a_row_for_each_curve():
     fit = petkin.fit(TWO.model, TWO.noisy(3))
     table = fit[1:].to_dataframe(["putamen", "pons"]).set_index("name")

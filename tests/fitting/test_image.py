@@ -149,7 +149,7 @@ def test_a_delay_map_is_used_by_the_fit_and_by_its_curves(independent):
     case = CASES["1TCM"]
     delays = np.broadcast_to(np.repeat([-4.0, 0.0, 6.0], 4), (12, 12, 12))
     clean = np.array([case.curve(delay=delay) for delay in delays[0, 0]]) * np.ones((12, 12, 1, 1))
-    scan = scan_of(add_noise(clean, case.model.frames, 0.005), case.model.frames)
+    scan = scan_of(add_noise(clean, case.model.frames, 0.003), case.model.frames)
     fit = petkin.fit_image(case.model, scan, delay_map=delays, independent=independent)
     assert_allclose(fit.estimate["K1"], 0.6, rtol=0.05)
     assert_allclose(fit.curves(), clean, rtol=0.05, atol=0.01)

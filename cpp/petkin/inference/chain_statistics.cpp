@@ -8,6 +8,7 @@ namespace petkin {
 namespace {
 
 constexpr Index kLongestLag = 1000;
+constexpr Index kLagsAtOnce = 8;
 constexpr Index kParts = 4;
 
 /// Summed from the first draw, so that a constant chain has exactly its own value for a mean.
@@ -55,6 +56,10 @@ void sort_lanes(std::span<Lanes> values) {
 
 }  // namespace
 
+[[gnu::flatten]] void unbound(Scale scale, std::span<const Lanes> draws, Lanes* unbounded) {
+  for (const Lanes& draw : draws) *unbounded++ = clamp(to_unbounded(scale, draw), -80.0F, 80.0F);
+}
+
 Lanes standard_deviation(std::span<const Lanes> draws) { return sqrt(variance_of(draws)); }
 
 Mixing measure_mixing(std::span<Lanes> draws) {
@@ -67,13 +72,18 @@ Mixing measure_mixing(std::span<Lanes> draws) {
   }
   Lanes total = 0.0F;
   Lanes pair = HUGE_VALF;
-  for (Index lag = 0; lag < std::min(count / 2, kLongestLag) && any(pair > 0.0F); lag += 2) {
-    Lanes products = 0.0F;
-    for (Index i = 0; i + lag + 1 < count; ++i) {
-      products += draws[i] * (draws[i + lag] + draws[i + lag + 1]);
+  const Index longest = std::min(count / 2, kLongestLag);
+  for (Index lag = 0; lag < longest && any(pair > 0.0F); lag += kLagsAtOnce) {
+    std::array<Lanes, kLagsAtOnce> products;
+    products.fill(0.0F);
+    for (Index i = 0; i + lag + kLagsAtOnce <= count; ++i) {
+      PETKIN_UNROLL for (Index j = 0; j < kLagsAtOnce; ++j) products[j] +=
+          draws[i] * draws[i + lag + j];
     }
-    pair = clamp(products, 0.0F, pair);
-    total += pair;
+    for (Index j = 0; j < kLagsAtOnce; j += 2) {
+      pair = clamp(products[j] + products[j + 1], 0.0F, pair);
+      total += pair;
+    }
   }
   const Lanes steps_per_draw = clamp(2.0F * total / squares - 1.0F, 1.0F, HUGE_VALF);
   return {static_cast<float>(count) / steps_per_draw, split_r_hat(draws)};

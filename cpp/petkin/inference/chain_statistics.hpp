@@ -4,9 +4,13 @@
 #include <span>
 
 #include "petkin/inference/options.hpp"
+#include "petkin/kinetics/parameter.hpp"
 #include "petkin/support/lanes.hpp"
 
 namespace petkin {
+
+/// Onto the scale where the draws are nearly normal, and finite.
+void unbound(Scale scale, std::span<const Lanes> draws, Lanes* unbounded);
 
 Lanes standard_deviation(std::span<const Lanes> draws);
 

@@ -41,7 +41,7 @@ class Forward {
     PETKIN_UNROLL for (int i = 0; i < kParameters; ++i) {
       result[i].value = values[i];
       result[i].slope.fill(0.0F);
-      if (!setup_->parameters[i].fixed) result[i].slope[i] = natural_slope(scale(i), values[i]);
+      if (!setup_->parameters[i].fixed) result[i].slope[i] = slope_at(scale(i), unbounded[i]);
     }
     return result;
   }

@@ -3,6 +3,8 @@
 // come from a true Markov chain.
 #pragma once
 
+#include <utility>
+
 #include "petkin/inference/chain_statistics.hpp"
 #include "petkin/inference/scheduler.hpp"
 #include "petkin/support/random.hpp"
@@ -48,7 +50,8 @@ class alignas(128) Metropolis {
 
   struct Walker {
     Point point;
-    Lanes log_density;
+    Lanes squares;
+    Lanes prior_cost;
     /// The lower Cholesky factor of the proposal's covariance.
     Symmetric<P> factor;
     Lanes accepted;
@@ -80,23 +83,29 @@ class alignas(128) Metropolis {
       const Index curve = std::min(chunk.begin + lane, chunk.end - 1);
       streams[lane] = options_->streams != nullptr ? options_->streams[curve] : curve;
     }
-    RandomLanes random(options_->seed, streams);
-    Walker walker{start.mean, -HUGE_VALF, {}, 0.0F};
+    RandomSteps<P> random({options_->seed, streams});
+    Walker walker{start.mean, HUGE_VALF, 0.0F, {}, 0.0F};
     burn_in(walker, random, start, chunk);
     walker.accepted = 0.0F;
     const Index count = options_->draws();
     for (Index draw = 0; draw < count; ++draw) {
       for (Index i = 0; i < options_->thin; ++i) step(walker, random);
-      const Point parameters = model_.natural(walker.point);
-      const auto derived = Definition::derived(parameters);
-      for (int q = 0; q < Q; ++q) draws_[q * count + draw] = q < P ? parameters[q] : derived[q - P];
+      record(walker.point, draw);
       if (draw % 16 == 0) chunk.checkpoint();
     }
     return walker.accepted / static_cast<float>(count * options_->thin);
   }
 
+  [[gnu::flatten, gnu::noinline]] void record(const Point& point, Index draw) {
+    const Point parameters = model_.natural(point);
+    const auto derived = Definition::derived(parameters);
+    const Index count = std::ssize(scratch_);
+    PETKIN_UNROLL for (int q = 0; q < Q; ++q) draws_[q * count + draw] =
+        q < P ? parameters[q] : derived[q - P];
+  }
+
   /// The proposal begins as the variational covariance and gives way to the chain's own.
-  void burn_in(Walker& walker, RandomLanes& random, const Posterior& start, const Chunk& chunk) {
+  void burn_in(Walker& walker, RandomSteps<P>& random, const Posterior& start, const Chunk& chunk) {
     constexpr float kStartWorth = 3 * kBlock;
     Point total;
     total.fill(0.0F);
@@ -141,39 +150,47 @@ class alignas(128) Metropolis {
     }
   }
 
-  [[gnu::flatten, gnu::noinline]] void step(Walker& walker, RandomLanes& random) {
+  [[gnu::flatten, gnu::noinline]] void step(Walker& walker, RandomSteps<P>& random) {
+    const auto& luck = random.next();
     Point proposal = walker.point;
     Mask allowed = every_lane(true);
     PETKIN_UNROLL for (int j = 0; j < P; ++j) {
       const ParameterSetup& parameter = job_->setup.parameters[j];
       if (parameter.fixed) continue;
-      const Lanes deviate = random.uniform() - 0.5F;
-      PETKIN_UNROLL for (int i = j; i < P; ++i) proposal[i] += walker.factor(i, j) * deviate;
+      PETKIN_UNROLL for (int i = j; i < P; ++i) proposal[i] +=
+          walker.factor(i, j) * luck.deviate[j];
       allowed = allowed & (proposal[j] >= parameter.low) & (proposal[j] <= parameter.high);
     }
-    const Lanes density = log_density(proposal);
-    const Mask accept = allowed & (density - log(random.uniform()) > walker.log_density);
+    // The posterior is squares^(-frames / 2) exp(-prior cost / 2). Solving the test for the squares
+    // lets the processor work out the threshold while it evaluates the model.
+    const Lanes prior_cost = Solver::prior_cost(batch_.state, proposal);
+    const Lanes slack = walker.prior_cost - prior_cost - 2.0F * luck.log_uniform;
+    const Lanes threshold =
+        walker.squares * exp(slack * (batch_.state.discount / batch_.samples.count));
+    const Lanes squares = sum_of_squares(proposal);
+    const Mask accept = allowed & (squares < threshold);
     PETKIN_UNROLL for (int i = 0; i < P; ++i) {
       walker.point[i] = select(accept, proposal[i], walker.point[i]);
     }
-    walker.log_density = select(accept, density, walker.log_density);
+    walker.squares = select(accept, squares, walker.squares);
+    walker.prior_cost = select(accept, prior_cost, walker.prior_cost);
     walker.accepted += select(accept, 1.0F, 0.0F);
   }
 
-  PETKIN_INLINE Lanes log_density(const Point& point) {
-    const auto& [samples, state] = batch_;
+  PETKIN_INLINE Lanes sum_of_squares(const Point& point) {
     const auto sum = Definition::terms(model_.natural(point));
     model_.look_up(sum, false);
     const auto columns = model_.columns();
-    const Lanes* value = samples.value.data();
-    const Lanes* weight = samples.weight.data();
-    Lanes squares = Solver::kNoiseFloor * state.energy;
+    const Lanes* value = batch_.samples.value.data();
+    const Lanes* weight = batch_.samples.weight.data();
+    // Two totals take turns, so that no addition waits for the last.
+    Lanes squares = Solver::kNoiseFloor * batch_.state.energy;
+    Lanes other = 0.0F;
     for (Index k = 0, frames = job_->setup.frames; k < frames; ++k) {
       const Lanes residual = value[k] - columns.at(sum, k);
-      squares += weight[k] * residual * residual;
+      squares = std::exchange(other, squares + weight[k] * residual * residual);
     }
-    return -0.5F * (samples.count / state.discount * log(squares * state.precision) +
-                    Solver::prior_cost(state, point));
+    return squares + other;
   }
 
   void summarise(Summary<Definition>& summary, const Columns& columns, const Lanes& acceptance) {
@@ -185,9 +202,7 @@ class alignas(128) Metropolis {
     Lanes worst = 1.0F;
     for (int q = 0; q < Q; ++q) {
       const Scale scale = summary.quantity(q).scale;
-      for (Index i = 0; i < count; ++i) {
-        scratch_[i] = clamp(to_unbounded(scale, draws_[q * count + i]), -80.0F, 80.0F);
-      }
+      unbound(scale, {&draws_[q * count], scratch_.size()}, scratch_.data());
       summary.doubt(standard_deviation(scratch_) > summary.quantity(q).widest);
       const Mixing mixing = measure_mixing(scratch_);
       worst = max(worst, mixing.r_hat);

@@ -115,41 +115,22 @@ RateGrid::RateGrid(const Setup& setup, const ScaledNoise& noise, const Expectati
   }
 }
 
-RateGrid::Start RateGrid::best(const Lanes* frames, int part, int parts) const {
-  std::array<Lanes, kMostColumns> along;
-  Lanes total = 0.0F;
-  for (int from = 0; from < std::ssize(columns_); from += kColumnsAtOnce) {
-    std::array<Lanes, kColumnsAtOnce> sums;
-    sums.fill(0.0F);
-    for (Index k = 0; k < frames_; ++k) {
-      const Lanes value = frames[k] - offset_[k];
-      const float* row = &projections_[k * kMostColumns + from];
-      PETKIN_UNROLL for (int i = 0; i < kColumnsAtOnce; ++i) sums[i] += value * row[i];
-      if (from == 0) total += value * value * weight_[k];
-    }
-    std::ranges::copy(sums, along.begin() + from);
-  }
-  // The margin keeps rounding from making a sum of squares negative.
-  total = 1.00001F * total - along[0] * along[0] - along[1] * along[1];
+PETKIN_INLINE Lanes RateGrid::allowed(const Lanes& projection) const {
+  return positive_ ? max(projection, 0.0F) : projection;
+}
 
-  const Index count = std::ssize(cells_);
-  const Index begin = std::min(count * part / parts, count - 1);
-  const Index end = std::max(count * (part + 1) / parts, begin + 1);
+PETKIN_INLINE RateGrid::Start RateGrid::best_pair(const Projections& along, const Lanes& total,
+                                                  Index begin, Index end) const {
   Lanes best_score = HUGE_VALF;
   Lanes best_cell = static_cast<float>(begin);
   Lanes best_first = 0.0F;
   Lanes best_second = 0.0F;
   for (Index i = begin; i < end; ++i) {
     const Cell& cell = cells_[i];
-    const Lanes first = positive_ ? max(along[cell.first], 0.0F) : along[cell.first];
-    Lanes left = total - first * first;
-    Lanes second = 0.0F;
-    if (pairs_) {
-      const Lanes ideal = along[cell.second] * cell.own - along[cell.first] * cell.shared;
-      second = positive_ ? min(max(ideal, 0.0F), first * cell.ceiling) : ideal;
-      left -= second * (ideal + ideal - second);
-    }
-    const Lanes score = left * cell.penalty;
+    const Lanes first = allowed(along[cell.first]);
+    const Lanes ideal = along[cell.second] * cell.own - along[cell.first] * cell.shared;
+    const Lanes second = positive_ ? min(max(ideal, 0.0F), first * cell.ceiling) : ideal;
+    const Lanes score = (total - first * first - second * (ideal + ideal - second)) * cell.penalty;
     const Mask better = score < best_score;
     best_score = min(best_score, score);
     best_cell = select(better, static_cast<float>(i), best_cell);
@@ -172,6 +153,67 @@ RateGrid::Start RateGrid::best(const Lanes* frames, int part, int parts) const {
       start.share[c][lane] = slow * first.overlap[c] + fast * second.overlap[c];
     }
   }
+  return start;
+}
+
+// A parabola through the best three cells saves the solver a step.
+PETKIN_INLINE RateGrid::Start RateGrid::best_single(const Projections& along, const Lanes& total,
+                                                    Index begin, Index end) const {
+  Lanes best_cell = static_cast<float>(begin);
+  Lanes best = HUGE_VALF;
+  Lanes before = best;
+  Lanes after = best;
+  Lanes last = best;
+  Mask better = every_lane(false);
+  for (Index i = begin; i < end; ++i) {
+    const Lanes projection = allowed(along[cells_[i].first]);
+    const Lanes score = (total - projection * projection) * cells_[i].penalty;
+    after = select(better, score, after);
+    better = score < best;
+    best = min(best, score);
+    best_cell = select(better, static_cast<float>(i), best_cell);
+    before = select(better, last, before);
+    last = score;
+  }
+  Lanes offset = 0.5F * (before - after) / (before + after - 2.0F * best);
+  offset = select(is_finite(offset) & !better, offset, 0.0F);
+
+  Start start{};
+  for (Index i = begin; i < end; ++i) {
+    const Column& column = columns_[cells_[i].first];
+    const Lanes side = static_cast<float>(i) - best_cell;
+    const Lanes beside = select(abs(side) == 1.0F, 0.5F * offset * (offset + side), 0.0F);
+    const Lanes weight = select(side == 0.0F, 1.0F - offset * offset, beside);
+    const Lanes amplitude = weight * allowed(along[cells_[i].first]) * column.inverse_length;
+    start.rate[0] += weight * column.rate;
+    start.amplitude[0] += amplitude;
+    for (int c = 0; c < kMostMeasured; ++c) start.share[c] += amplitude * column.overlap[c];
+  }
+  return start;
+}
+
+RateGrid::Start RateGrid::best(const Lanes* frames, int part, int parts) const {
+  Projections along;
+  Lanes total = 0.0F;
+  for (int from = 0; from < std::ssize(columns_); from += kColumnsAtOnce) {
+    std::array<Lanes, kColumnsAtOnce> sums;
+    sums.fill(0.0F);
+    for (Index k = 0; k < frames_; ++k) {
+      const Lanes value = frames[k] - offset_[k];
+      const float* row = &projections_[k * kMostColumns + from];
+      PETKIN_UNROLL for (int i = 0; i < kColumnsAtOnce; ++i) sums[i] += value * row[i];
+      if (from == 0) total += value * value * weight_[k];
+    }
+    std::ranges::copy(sums, along.begin() + from);
+  }
+  // The margin keeps rounding from making a sum of squares negative.
+  total = 1.00001F * total - along[0] * along[0] - along[1] * along[1];
+
+  const Index count = std::ssize(cells_);
+  const Index begin = std::min(count * part / parts, count - 1);
+  const Index end = std::max(count * (part + 1) / parts, begin + 1);
+  Start start =
+      pairs_ ? best_pair(along, total, begin, end) : best_single(along, total, begin, end);
   start.share[1] = (along[1] - start.share[1]) * columns_[1].inverse_length;
   start.share[0] = (along[0] - start.share[0] - start.share[1] * columns_[1].overlap[0]) *
                    columns_[0].inverse_length;

@@ -63,6 +63,13 @@ class RateGrid {
     std::array<float, kMostMeasured> overlap;
   };
 
+  using Projections = std::array<Lanes, kMostColumns>;
+
+  Lanes allowed(const Lanes& projection) const;
+  /// In these, a share is only what the rates' columns took of the measured curve.
+  Start best_single(const Projections& along, const Lanes& total, Index begin, Index end) const;
+  Start best_pair(const Projections& along, const Lanes& total, Index begin, Index end) const;
+
   Index frames_;
   bool pairs_;
   bool positive_;

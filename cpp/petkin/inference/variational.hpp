@@ -22,6 +22,11 @@ class Variational {
 
   /// Converged when the next step is under sqrt(kTolerance) posterior SDs long.
   static constexpr float kTolerance = 3e-3F;
+  /// Or when the step after it would be, at the rate that they are shrinking, and it is too short
+  /// on the unbounded scales to change the covariance. The last step is taken without being tested.
+  static constexpr float kShortStep = 0.04F;
+  /// A fit has not converged if it stops with a step of a third of an SD left.
+  static constexpr float kSettled = 0.1F;
   static constexpr float kMostSteps = 200;
   /// On the unbounded scales: beyond this the linearised model is no guide.
   static constexpr float kLongestStep = 1.0F;
@@ -100,7 +105,7 @@ class Variational {
   }
 
   /// Begins at the best cell of part `part` of the grid, or at the prior's mean if there is none.
-  [[gnu::noinline]] void start(Batch& batch, const RateGrid* grid, int part) const {
+  [[gnu::flatten, gnu::noinline]] void start(Batch& batch, const RateGrid* grid, int part) const {
     State& state = batch.state;
     state.mean = state.prior_mean;
     if (grid != nullptr) {
@@ -152,7 +157,7 @@ class Variational {
     const Newton newton = solve(state, trial, local, precision);
 
     const auto keep = [&](Lanes& old, const Lanes& fresh) { old = select(moves, fresh, old); };
-    Lanes longest = kLongestStep;
+    Lanes longest = 1e-6F;
     PETKIN_UNROLL for (int i = 0; i < P; ++i) {
       keep(state.mean[i], trial[i]);
       keep(state.step[i], newton.step[i]);
@@ -165,11 +170,15 @@ class Variational {
     keep(state.energy, local.energy);
     keep(state.precision, precision);
     keep(state.determined, newton.determined);
+    const Mask closing_in = moves & (state.length == 1.0F) & (longest < kShortStep) &
+                            (newton.gain < kSettled) &
+                            (newton.gain * newton.gain < kTolerance * state.gain);
     keep(state.gain, newton.gain);
     state.length = select(moves, min(next_length, kLongestStep / longest),
                           select(state.running, shorter, state.length));
     state.steps += select(state.running, 1.0F, 0.0F);
-    state.running = state.running & (state.gain > kTolerance) & (state.steps < kMostSteps);
+    state.running =
+        state.running & (state.gain > kTolerance) & !closing_in & (state.steps < kMostSteps);
   }
 
   /// The posterior of the lanes that have stopped running.
@@ -191,8 +200,7 @@ class Variational {
     }
     // A fit must explain more than three noise SDs' worth of the curve.
     const Mask signal = posterior.precision * (state.energy - state.squares) > 9.0F;
-    // A step that cannot be taken, but is within a third of an SD, changes no conclusion.
-    const Mask converged = (state.gain < 0.1F) & is_finite(posterior.free_energy);
+    const Mask converged = (state.gain < kSettled) & is_finite(posterior.free_energy);
     Lanes status = select(at_limit, as_float(Status::kPoorlyIdentified), as_float(Status::kSound));
     status = select(converged, status, as_float(Status::kNotConverged));
     status = select(signal | !is_finite(state.energy), status, as_float(Status::kNoSignal));
@@ -274,8 +282,8 @@ class Variational {
 
     Symmetric<N> products;
     Vector<N> scores;
-    products.entries.fill(0.0F);
-    scores.fill(0.0F);
+    PETKIN_UNROLL for (Lanes& entry : products.entries) entry = 0.0F;
+    PETKIN_UNROLL for (Lanes& entry : scores) entry = 0.0F;
     Lanes squares = 0.0F;
     Lanes energy = 0.0F;
     for (Index k = 0, frames = setup_->frames; k < frames; ++k) {

@@ -40,7 +40,7 @@ struct BasisTable::Place {
 };
 
 BasisTable::BasisTable(const Frames& frames, const InputCurve& input, double input_scale)
-    : blocks_((frames.size() + kPacketSize - 1) / kPacketSize) {
+    : blocks_((frames.size() + kPacketSize - 1 - kTail) / kPacketSize) {
   const double seconds = frames.start.back() + frames.duration.back() - input.time.front();
   minutes_ = static_cast<float>(std::clamp(seconds / 60, 0.1, 1e6));
   const auto octaves = static_cast<Index>(std::log2(2 + kFastestRate * minutes_)) + 1;
@@ -54,12 +54,15 @@ BasisTable::BasisTable(const Frames& frames, const InputCurve& input, double inp
   const std::vector<double> basis = exponential_basis(frames, input, rates);
 
   cubics_.resize(pieces * blocks_);
+  tails_.resize(frames.size() > blocks_ * kPacketSize ? pieces : 0);
   for (Index piece = 0; piece < pieces; ++piece) {
     for (Index k = 0; k < frames.size(); ++k) {
       const auto exact = cubic_through(&basis[k * rates.size() + piece * kNodes.size()]);
-      Cubic& cubic = cubics_[piece * blocks_ + k / kPacketSize];
-      for (int power = 0; power < 4; ++power) {
-        reinterpret_cast<float*>(&cubic.coefficient[power])[k % kPacketSize] =
+      const Index block = k / kPacketSize;
+      float* first = block < blocks_ ? reinterpret_cast<float*>(&cubics_[piece * blocks_ + block])
+                                     : reinterpret_cast<float*>(&tails_[piece]);
+      for (Index power = 0; power < 4; ++power) {
+        first[power * (block < blocks_ ? kPacketSize : kTail) + k % kPacketSize] =
             static_cast<float>(exact[power] * input_scale);
       }
     }
@@ -73,7 +76,7 @@ PETKIN_INLINE BasisTable::Place BasisTable::locate(const Lanes& rate) const {
   for (int lane = 0; lane < kLanes; ++lane) {
     const auto bits = std::bit_cast<std::int32_t>(z[lane]);
     const auto inverse_octave = std::bit_cast<float>(2 * kBitsOfOne - (bits & kExponentMask));
-    place.piece[lane] = ((bits - kBitsOfOne) >> kPlaceBits) * static_cast<std::int32_t>(blocks_);
+    place.piece[lane] = (bits - kBitsOfOne) >> kPlaceBits;
     place.along[lane] = static_cast<float>(bits & ((1 << kPlaceBits) - 1)) / (1 << kPlaceBits);
     place.along_rate[lane] = inverse_octave * (kPiecesPerOctave * minutes_);
   }
@@ -90,7 +93,7 @@ PETKIN_INLINE void BasisTable::fill(const Place& place, Lanes* frames, Evaluate 
       simd::PacketBlock<Packet, kPacketSize> rows;
       PETKIN_UNROLL for (int i = 0; i < kPacketSize; ++i) {
         const int lane = p * kPacketSize + i;
-        rows.packet[i] = evaluate(cubics[place.piece[lane]].coefficient, lane);
+        rows.packet[i] = evaluate(cubics[place.piece[lane] * blocks_].coefficient, lane);
       }
       simd::ptranspose(rows);
       PETKIN_UNROLL for (int i = 0; i < kPacketSize; ++i) {
@@ -100,17 +103,44 @@ PETKIN_INLINE void BasisTable::fill(const Place& place, Lanes* frames, Evaluate 
   }
 }
 
-[[gnu::flatten]] void BasisTable::look_up(const Lanes& rate, Lanes* values) const {
-  const Place place = locate(rate);
+PETKIN_INLINE void BasisTable::fill_values(const Place& place, Lanes* values) const {
   fill(place, values, [&](const Packet* c, int lane) {
     const Packet t = simd::pset1<Packet>(place.along[lane]);
     return simd::pmadd(simd::pmadd(simd::pmadd(c[3], t, c[2]), t, c[1]), t, c[0]);
   });
 }
 
-[[gnu::flatten]] void BasisTable::look_up(const Lanes& rate, Lanes* values, Lanes* slopes) const {
-  look_up(rate, values);
+PETKIN_INLINE void BasisTable::fill_tail(const Place& place, Lanes* values, Lanes* slopes) const {
+  if (tails_.empty()) return;
+  std::array<Lanes, kPacketSize> rows;
+  for (int p = 0; p < kPackets; ++p) {
+    simd::PacketBlock<Packet, kPacketSize> block;
+    PETKIN_UNROLL for (int i = 0; i < kPacketSize; ++i) {
+      block.packet[i] = tails_[place.piece[p * kPacketSize + i]].coefficients;
+    }
+    simd::ptranspose(block);
+    PETKIN_UNROLL for (int i = 0; i < kPacketSize; ++i) rows[i].packet[p] = block.packet[i];
+  }
+  const Lanes t = Lanes::load(place.along.data());
+  PETKIN_UNROLL for (int k = 0; k < kTail; ++k) {
+    const auto c = [&](int power) { return rows[power * kTail + k]; };
+    values[blocks_ * kPacketSize + k] = ((c(3) * t + c(2)) * t + c(1)) * t + c(0);
+    if (slopes == nullptr) continue;
+    slopes[blocks_ * kPacketSize + k] =
+        ((3.0F * c(3) * t + 2.0F * c(2)) * t + c(1)) * Lanes::load(place.along_rate.data());
+  }
+}
+
+[[gnu::flatten]] void BasisTable::look_up(const Lanes& rate, Lanes* values) const {
   const Place place = locate(rate);
+  fill_values(place, values);
+  fill_tail(place, values, nullptr);
+}
+
+[[gnu::flatten]] void BasisTable::look_up(const Lanes& rate, Lanes* values, Lanes* slopes) const {
+  const Place place = locate(rate);
+  fill_values(place, values);
+  fill_tail(place, values, slopes);
   const Lanes along = Lanes::load(place.along.data());
   const Lanes linear = Lanes::load(place.along_rate.data());
   const Lanes square = 2.0F * along * linear;

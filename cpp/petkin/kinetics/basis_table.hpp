@@ -16,8 +16,8 @@ class BasisTable {
 
   BasisTable(const Frames& frames, const InputCurve& input, double input_scale);
 
-  /// The number of Lanes that a look-up writes: the frames, rounded up to whole packets.
-  Index padded_frames() const { return blocks_ * kPacketSize; }
+  /// The number of Lanes that a look-up writes: the frames, rounded up.
+  Index padded_frames() const { return blocks_ * kPacketSize + (tails_.empty() ? 0 : kTail); }
 
   /// Sets `values[k]` to the basis in frame k, at each lane's own rate.
   void look_up(const Lanes& rate, Lanes* values) const;
@@ -29,15 +29,23 @@ class BasisTable {
   struct Cubic {
     Packet coefficient[4];
   };
+  /// So few frames after the last whole packet share one packet, with all four coefficients.
+  static constexpr int kTail = kPacketSize / 4;
+  struct Tail {
+    Packet coefficients;
+  };
   struct Place;
 
   Place locate(const Lanes& rate) const;
   template <class Evaluate>
   void fill(const Place& place, Lanes* frames, Evaluate evaluate) const;
+  void fill_values(const Place& place, Lanes* values) const;
+  void fill_tail(const Place& place, Lanes* values, Lanes* slopes) const;
 
   Index blocks_;
   float minutes_;
   std::vector<Cubic> cubics_;  // [piece][block]
+  std::vector<Tail> tails_;    // [piece]
 };
 
 }  // namespace petkin

@@ -36,7 +36,16 @@ template <class T>
   return log(scale == Scale::kLog ? natural : natural + T(1));
 }
 
-/// The derivative of to_natural, at the point where it gives `natural`.
+/// The derivative of to_natural.
+template <class T>
+[[gnu::always_inline]] inline T slope_at(Scale scale, const T& unbounded) {
+  using std::exp;
+  const T grown = exp(unbounded);
+  if (scale == Scale::kFraction) return grown / (T(1) + grown * grown) * T(2 / std::numbers::pi);
+  return grown;
+}
+
+/// The same, at the point where it gives `natural`.
 template <class T>
 [[gnu::always_inline]] inline T natural_slope(Scale scale, const T& natural) {
   using std::sin;

@@ -72,6 +72,13 @@ void load(const Curves& curves, Index first, double scale, Lanes* frames) {
     load_neighbours<T>(starts, curves, scale, frames);
   } else if (curves.frame_stride == kSize && curves.frames >= kPacketSize) {
     load_transposed<T>(starts, curves, scale, frames);
+    // Reads come in bursts, too far apart for the processor to see that more will follow.
+    for (Index i = first + kLanes; i < std::min(first + 2 * kLanes, curves.count); ++i) {
+      const char* next =
+          static_cast<const char*>(curves.data) + curves.position(i) * curves.curve_stride;
+      __builtin_prefetch(next);
+      __builtin_prefetch(next + curves.frames * kSize / 2);
+    }
   } else {
     gather<T>(starts, curves, scale, frames);
   }

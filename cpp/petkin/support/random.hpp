@@ -49,4 +49,37 @@ class RandomLanes {
   std::uint64_t counter_ = 0;
 };
 
+/// What each step of a random walk in N dimensions draws. Many steps are drawn together, so that no
+/// step waits for its numbers.
+template <int N>
+class RandomSteps {
+ public:
+  struct Step {
+    /// Uniform between minus and plus a half.
+    std::array<Lanes, N> deviate;
+    Lanes log_uniform;
+  };
+
+  explicit RandomSteps(const RandomLanes& random) : random_(random) {}
+
+  PETKIN_INLINE const Step& next() {
+    if (used_ == steps_.size()) draw();
+    return steps_[used_++];
+  }
+
+ private:
+  [[gnu::flatten, gnu::noinline]] void draw() {
+    for (Step& step : steps_) {
+      for (Lanes& deviate : step.deviate) deviate = random_.uniform() - 0.5F;
+      step.log_uniform = random_.uniform();
+    }
+    for (Step& step : steps_) step.log_uniform = log(step.log_uniform);
+    used_ = 0;
+  }
+
+  RandomLanes random_;
+  std::array<Step, 16> steps_;
+  std::size_t used_ = steps_.size();
+};
+
 }  // namespace petkin

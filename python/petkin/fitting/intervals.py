@@ -43,11 +43,17 @@ def sampled_interval(quantiles: Floats, level: float) -> tuple[Floats, Floats]:
     return low, high
 
 
+def mode(model: Model, normal: Floats) -> dict[str, Floats]:
+    """The parameters at the centre of the variational posterior."""
+    means = zip(model.parameters, normal, strict=False)
+    values = {name: model.scale(name).to_natural(mean) for name, mean in means}
+    return values | {name: np.full(normal.shape[1], value) for name, value in model.fixed.items()}
+
+
 def curve_scale(model: Model, normal: Floats) -> Floats:
     """The posterior's scale at each frame of the fitted curves, by the chain rule."""
     names, step = model.parameters, 0.01
-    centre = {name: model.scale(name).to_natural(normal[i]) for i, name in enumerate(names)}
-    centre |= {name: np.full(normal.shape[1], value) for name, value in model.fixed.items()}
+    centre = mode(model, normal)
 
     def slope(i: int, name: str) -> Floats:
         high, low = (

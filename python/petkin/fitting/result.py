@@ -190,6 +190,4 @@ def _fitted_curves(model: Model, found: Estimates) -> Floats:
     if found.normal is None or found.quantiles is None:
         return model.fitted(found)
     # The medians of correlated parameters need not be a good fit together; the mode is.
-    means = zip(model.parameters, found.normal, strict=False)
-    values = {name: model.scale(name).to_natural(mean) for name, mean in means}
-    return model.predict(**{**values, **model.fixed})
+    return model.predict(**intervals.mode(model, found.normal))

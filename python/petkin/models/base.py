@@ -55,7 +55,7 @@ class Model(ABC):
     def fitted(self, estimates: Estimates) -> Floats:
         """The curves that `solve` found, as (curves, frames), and NaN in frames it leaves out."""
         values = dict(zip(self.parameters, estimates.estimate, strict=False))
-        return self.predict(**{**values, **self.fixed})
+        return self.predict(**{**self.fixed, **values})
 
     def __repr__(self) -> str:
         fixed = "".join(f", {name}={value:g}" for name, value in self.fixed.items())
