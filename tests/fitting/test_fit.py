@@ -101,7 +101,9 @@ def test_t_quantiles(level):
 def test_diagnostics_agree_with_arviz():
     arviz = pytest.importorskip("arviz")
     fit = petkin.fit(ONE.model, ONE.noisy(8), method="mh", keep_samples=True)
-    theirs = arviz.ess(fit.to_arviz())["K1"].values
+    theirs = arviz.ess(np.log(fit.to_arviz().posterior["K1"]).to_dataset(), method="mean")[
+        "K1"
+    ].values
     assert_allclose(fit.diagnostics["effective_size"]["K1"], theirs, rtol=0.25)
 
 

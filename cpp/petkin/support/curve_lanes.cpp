@@ -38,7 +38,7 @@ void load_neighbours(const Starts& starts, const Curves& curves, double scale, L
       frames[k].packet[p] = load_packet<T>(from, scale);
     }
     // There are more frames than streams that the processor follows by itself.
-    __builtin_prefetch(starts[0] + k * curves.frame_stride + 2 * sizeof(T) * kLanes);
+    __builtin_prefetch(starts[0] + k * curves.frame_stride + 8 * sizeof(T) * kLanes);
   }
 }
 
@@ -73,11 +73,10 @@ void load(const Curves& curves, Index first, double scale, Lanes* frames) {
   } else if (curves.frame_stride == kSize && curves.frames >= kPacketSize) {
     load_transposed<T>(starts, curves, scale, frames);
     // Reads come in bursts, too far apart for the processor to see that more will follow.
-    for (Index i = first + kLanes; i < std::min(first + 2 * kLanes, curves.count); ++i) {
-      const char* next =
-          static_cast<const char*>(curves.data) + curves.position(i) * curves.curve_stride;
-      __builtin_prefetch(next);
-      __builtin_prefetch(next + curves.frames * kSize / 2);
+    for (const char* start : starts) {
+      for (Index byte = 0; byte < curves.frames * kSize; byte += 64) {
+        __builtin_prefetch(start + 4 * kLanes * curves.curve_stride + byte);
+      }
     }
   } else {
     gather<T>(starts, curves, scale, frames);

@@ -129,23 +129,20 @@ class BayesianModel(Model):
         return out
 
     def _allocate(self, count: int, settings: Settings) -> Estimates:
-        def rows(*height: int) -> Floats:
-            return np.empty((*height, count), np.float32)
-
-        size, height = len(self.parameters), len(self.quantities)
-        out = Estimates(rows(height), rows(height), np.empty(count, np.uint8), rows(), rows())
+        size, each = len(self.parameters), len(self.quantities)
+        heights: dict[str, tuple[int, ...]] = {"free_energy": (), "degrees_of_freedom": ()}
         if settings.keep_normal:
-            out.normal, out.noise_level = rows(size * (size + 3) // 2), rows()
+            heights |= {"normal": (size * (size + 3) // 2,), "noise_level": ()}
         if (sampler := settings.sampler) is not None:
-            out.acceptance, out.effective_size, out.r_hat = rows(), rows(height), rows(height)
-            out.quantiles = rows(height * core.QUANTILES)
+            heights |= {"acceptance": (), "effective_size": (each,), "r_hat": (each,)}
+            heights["quantiles"] = (each * core.QUANTILES,)
             if sampler.keep_samples:
-                if (total := count * height * sampler.draws) > MAX_KEPT_SAMPLES:
+                if (total := count * each * sampler.draws) > MAX_KEPT_SAMPLES:
                     raise InputError(
                         f"{total:,} samples are too many to keep; the most is {MAX_KEPT_SAMPLES:,}"
                     )
-                out.draws = rows(height * sampler.draws)
-        return out
+                heights["draws"] = (each * sampler.draws,)
+        return Estimates.empty(count, estimate=(each,), sd=(each,), **heights)
 
     def _specification(self) -> Specification:
         return Specification(

@@ -1,5 +1,6 @@
 """What a model's solver gives back."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from enum import IntEnum
@@ -50,6 +51,16 @@ class Estimates:
     draws: Floats | None = None
     #: Rows that a linear model needs, besides its estimates, to draw the fitted curves.
     shape: Floats | None = None
+
+    @classmethod
+    def empty(cls, count: int, **heights: tuple[int, ...]) -> "Estimates":
+        """With the named arrays, each of the given shape for one curve."""
+        # One block gets huge pages from the system, which are much faster to touch first.
+        sizes = [math.prod(height) for height in heights.values()]
+        blocks = np.split(np.empty((sum(sizes), count), np.float32), np.cumsum(sizes[:-1]))
+        pairs = zip(heights.items(), blocks, strict=True)
+        arrays = {name: block.reshape(*height, count) for (name, height), block in pairs}
+        return cls(status=np.empty(count, np.uint8), **arrays)
 
     def arrays(self) -> dict[str, Array]:
         named = {field.name: getattr(self, field.name) for field in fields(self)}
