@@ -32,6 +32,7 @@ def foreground(volume: Volume, fraction: float = 0.1, *, threads: int | None = N
 def typical_value(values: Floats) -> float:
     """The median of the subject's values, whatever the amount of air and however hot an organ."""
     positive = values[values > 0]
+    positive = np.minimum(positive, 100 * np.quantile(positive, 0.98))  # a corrupt value
     subject = positive[positive > positive.mean() / 4]
     return float(np.median(subject[subject > subject.mean() / 8]))
 

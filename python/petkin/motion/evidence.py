@@ -26,6 +26,11 @@ class Evidence:
         count = len(precision)
         return cls(np.zeros((count, 6)), precision, np.zeros((count, 6, 0)), np.zeros((0, 0)))
 
+    @property
+    def own_precision(self) -> Floats:
+        """Of each frame's pose, if all the others were known."""
+        return self.precision - self.patterns @ self.doubt @ self.patterns.mT
+
     def with_frames(self, which: Array, other: "Evidence") -> "Evidence":
         """Take some frames from `other`, which covers only those, and its patterns with them."""
         score, precision = self.score.copy(), self.precision.copy()

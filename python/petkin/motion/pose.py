@@ -48,9 +48,16 @@ def position_moments(mask: ArrayLike, affine: Floats) -> Floats:
 
     Its last column is the mask's centre, and it is all that `rms_distance` needs of the mask.
     """
-    indices = np.nonzero(mask)
+    indices = np.asarray(mask).nonzero()
     points = np.array([*indices, np.ones(len(indices[0]))])
     return affine @ (points @ points.T / points.shape[1]) @ affine.T
+
+
+def grid_moments(shape: tuple[int, ...], affine: Floats) -> Floats:
+    """As `position_moments`, for every voxel of a grid."""
+    size = np.array(shape, float)
+    mean = np.r_[(size - 1) / 2, 1]
+    return affine @ (np.outer(mean, mean) + np.diag([*(size**2 - 1) / 12, 0])) @ affine.T
 
 
 def rms_distance(first: Floats, second: Floats, moments: Floats) -> Floats:

@@ -22,6 +22,10 @@ class PoseStatus(IntEnum):
     #: The frame has counts, but no pose makes it match the others. Look at it.
     POOR_MATCH = 2
 
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Motion:
@@ -67,6 +71,11 @@ class Motion:
     def displacement(self) -> Floats:
         """How far the organ's voxels are from the reference frame's: root mean square, in mm."""
         return rms_distance(self.transforms, np.eye(4), self.moments)
+
+    @property
+    def step(self) -> Floats:
+        """As `displacement`, from the frame before; NaN for the first."""
+        return np.r_[np.nan, rms_distance(self.transforms[1:], self.transforms[:-1], self.moments)]
 
     @property
     def uncertainty(self) -> Floats:

@@ -39,7 +39,7 @@ def smooth_path(
 ) -> Path:
     """Move each transform but that of `reference` to where evidence and prior agree."""
     centre, lever = moments[:3, 3], levers(moments)
-    own_error = expected_error(evidence.precision, moments)
+    own_error = expected_error(evidence.own_precision, moments)
     if len(frames) == 1:
         return Path(transforms, np.zeros((1, 6, 6)), own_error)
     evidence = evidence.in_units(lever)

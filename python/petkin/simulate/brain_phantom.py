@@ -1,5 +1,6 @@
 """A dynamic brain scan of a subject who moves, with its ground truth."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,12 +13,17 @@ from petkin.errors import InputError
 from petkin.frames import Frames
 from petkin.motion.pose import pose_matrix, position_moments, rms_distance
 from petkin.motion.reference import default_reference_frame
+from petkin.motion.result import Motion
 from petkin.resample import resample, smooth
 from petkin.scan import Scan, Volume
 from petkin.simulate.anatomy import BRAIN_REGIONS, LABELS, REGIONS, head_labels
 from petkin.simulate.scanner import Reconstruction, add_noise, centred_affine
 from petkin.simulate.tracers import HALF_LIVES, TRACERS, tissue_curve
 
+#: The FWHM in mm of the scanner of Jiao et al., 9 by 7, after their filter of 5.
+RESOLUTION = (10.3, 10.3, 8.6)
+
+_MAX_VOXELS = 40_000_000
 _DURATIONS = np.repeat([15, 60, 120, 300, 600], [8, 3, 5, 5, 5])
 _FIELD_OF_VIEW = (256, 256, 160)
 _MR_FIELD_OF_VIEW = (176, 224, 192)
@@ -62,14 +68,21 @@ class BrainPhantom:
         """The cerebellum, as it lies in the reference frame."""
         return self.labels.data == LABELS["cerebellum"]
 
+    @property
+    def motion(self) -> Motion:
+        """The true motion."""
+        count = len(self.transforms)
+        moments = position_moments(self.mask, self.labels.affine)
+        sd, status = np.zeros((count, 6)), np.zeros(count, int)
+        return Motion(self.transforms, sd, status, moments, self.reference_frame, "truth")
+
     def error(self, transforms: Floats) -> Floats:
         """How far each estimated transform is from the truth: RMS over the brain, in mm."""
-        moments = position_moments(self.mask, self.labels.affine)
-        return rms_distance(transforms, self.transforms, moments)
+        return rms_distance(transforms, self.transforms, self.motion.moments)
 
     def anatomy(self, voxel_size: float = 2.0) -> tuple[Volume, Volume]:
         """A T1-weighted image and its labels. `position` takes their points to the scan's."""
-        shape = np.ceil(np.divide(_MR_FIELD_OF_VIEW, voxel_size)).astype(int)
+        shape = _covering(_MR_FIELD_OF_VIEW, voxel_size)
         affine = centred_affine(shape, voxel_size)
         labels = head_labels(shape, affine, self.subject)
         t1 = smooth(np.array(_T1, np.float32)[labels], affine, 2.0)
@@ -89,7 +102,7 @@ def brain(
     reconstruction: Reconstruction = "fbp",
     voxel_size: float | Sequence[float] = 2.0,
     shape: Sequence[int] | None = None,
-    fwhm: float | Sequence[float] = (10.3, 10.3, 8.6),
+    fwhm: float | Sequence[float] = RESOLUTION,
     frames: Frames | None = None,
     seed: int = 0,
     subject: int | None = None,
@@ -124,10 +137,14 @@ def brain(
         raise InputError(f"the tracer is one of {', '.join(TRACERS)}, not {tracer!r}")
     kinetics = TRACERS[name]
     blocked = _checked_occupancy(occupancy)
-    spacing = np.broadcast_to(np.asarray(voxel_size, float), 3)
-    if not (spacing >= 0.5).all() or not np.isfinite([*spacing, translation, rotation]).all():
-        raise InputError("voxels must be at least 0.5 mm wide, and the motion finite")
-    grid = np.ceil(_FIELD_OF_VIEW / spacing).astype(int) if shape is None else np.array(shape)
+    spacing, resolution = _per_axis("voxel size", voxel_size, 0.5), _per_axis("FWHM", fwhm, 0)
+    grid = _covering(_FIELD_OF_VIEW, spacing) if shape is None else tuple(shape)
+    if min(grid) < 4 or math.prod(grid) > _MAX_VOXELS:
+        raise InputError(f"a grid takes 4 a side to {_MAX_VOXELS:,} voxels in all, not {grid}")
+    if not (0 <= translation <= 200 and 0 <= rotation <= 90):
+        raise InputError("the translation is 0 to 200 mm and the rotation 0 to 90 degrees")
+    if seed < 0:
+        raise InputError(f"a seed is zero or positive, not {seed}")
     if frames is None:
         frames = Frames(
             np.cumsum(_DURATIONS) - _DURATIONS, _DURATIONS, HALF_LIVES[kinetics.isotope]
@@ -142,8 +159,8 @@ def brain(
 
     # The neck goes on below the field of view, and can move into it.
     affine = centred_affine(grid, spacing)
-    margin = int(np.ceil(min(abs(translation) + 2 * abs(rotation), 80) / spacing[2]))
-    long_grid = grid + np.array([0, 0, 2 * margin])
+    margin = int(np.ceil(min(translation + 2 * rotation, 80) / spacing[2]))
+    long_grid = (grid[0], grid[1], grid[2] + 2 * margin)
     long_affine = centred_affine(long_grid, spacing)
     subject = seed if subject is None else subject
     placed = pose_matrix(position)
@@ -151,8 +168,8 @@ def brain(
 
     activity = np.array([np.zeros(len(frames)), *curves.values()], np.float32)
     # The part of the blur that is the same along every axis moves with the head.
-    shared = np.min(fwhm)
-    rest = np.sqrt(np.square(fwhm) - shared**2)
+    shared = resolution.min()
+    rest = np.sqrt(resolution**2 - shared**2)
     data = np.empty((*grid, len(frames)), np.float32, order="F")
     for frame, transform in enumerate(transforms):
         still = smooth(activity[:, frame].take(head.T).T, long_affine, shared, threads=threads)
@@ -178,6 +195,17 @@ def brain(
         subject,
         placed,
     )
+
+
+def _per_axis(name: str, millimetres: ArrayLike, least: float) -> Floats:
+    values = np.array(millimetres, float, ndmin=1)
+    if len(values) not in (1, 3) or not ((values >= least) & (values <= 40)).all():
+        raise InputError(f"the {name} is one value or three, from {least} to 40 mm: {values}")
+    return np.broadcast_to(values, 3)
+
+
+def _covering(millimetres: Sequence[float], voxel_size: ArrayLike) -> tuple[int, ...]:
+    return tuple(map(math.ceil, np.divide(millimetres, voxel_size)))
 
 
 def _checked_occupancy(occupancy: float | Mapping[str, float]) -> Mapping[str, float]:

@@ -27,7 +27,7 @@ _OUTSIDE_BRAIN = {
 
 @dataclass(frozen=True)
 class Tracer:
-    """Rates are per minute. `binding` scales `k3` in each of `REGIONS`; if reversible, it is BPND."""
+    """Rates are per minute. `binding` scales `k3` by region; if reversible, it is BPND."""
 
     isotope: str
     K1: float

@@ -1,0 +1,90 @@
+"""The files of a motion correction: transforms in ITK's text format, and a table of poses."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.io.acquisition import Acquisition
+from petkin.io.outputs import Outputs
+from petkin.motion.pose import PARAMETERS, grid_moments, rms_distance
+from petkin.motion.result import Motion, PoseStatus
+from petkin.scan import Scan
+
+_RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_UNITS = ("mm",) * 3 + ("rad",) * 3
+
+
+def write_motion(
+    out: Outputs, stem: str, corrected: Scan, motion: Motion, source: Acquisition | None
+) -> list[Path]:
+    """The corrected image, the table of poses and the transforms."""
+    fields = {"Method": motion.method, "ReferenceFrame": motion.reference_frame}
+    return [
+        out.scan(
+            f"{stem}_desc-hmc_pet.nii.gz",
+            corrected,
+            source,
+            Description="Corrected for motion. What lay outside the field of view is NaN.",
+            **fields,
+        ),
+        write_poses(out, f"{stem}_desc-confounds_timeseries.tsv", corrected, motion),
+        write_transforms(
+            out,
+            f"{stem}_from-orig_to-petref_mode-image_xfm.txt",
+            motion.transforms,
+            Description="One transform a frame, from a point of the reference frame to that frame",
+            **fields,
+        ),
+    ]
+
+
+def write_transforms(out: Outputs, name: str, transforms: Floats, **fields: Any) -> Path:
+    """One or more (4, 4) transforms of RAS points, as ITK stores them: of LPS points."""
+    lines = ["#Insight Transform File V1.0"]
+    for index, matrix in enumerate(_RAS_TO_LPS @ transforms.reshape(-1, 4, 4) @ _RAS_TO_LPS):
+        numbers = np.r_[matrix[:3, :3].ravel(), matrix[:3, 3]] + 0.0
+        lines += [
+            f"#Transform {index}",
+            "Transform: AffineTransform_double_3_3",
+            "Parameters: " + " ".join(f"{number:.12g}" for number in numbers),
+            "FixedParameters: 0 0 0",
+        ]
+    return out.text(name, "\n".join(lines) + "\n", Units="mm", **fields)
+
+
+def write_poses(out: Outputs, name: str, scan: Scan, motion: Motion) -> Path:
+    """A row for each frame."""
+    every_voxel = grid_moments(scan.data.shape[:3], scan.affine)
+    numbers = {
+        **dict(zip(PARAMETERS, motion.parameters.T, strict=True)),
+        "displacement": motion.displacement,
+        "image_displacement": rms_distance(motion.transforms, np.eye(4), every_voxel),
+        "rmsd": motion.step,
+        "uncertainty": motion.uncertainty,
+        **{f"{each}_sd": sd for each, sd in zip(PARAMETERS, motion.sd.T, strict=True)},
+    }
+    units = dict(zip(numbers, (*_UNITS, "mm", "mm", "mm", "mm", *_UNITS), strict=True))
+    described = {column: {"Units": unit} for column, unit in units.items()}
+    for column, meaning in (
+        ("displacement", "distance from the reference frame's position"),
+        ("rmsd", "distance from the position in the frame before"),
+        ("uncertainty", "the error to expect"),
+    ):
+        described[column]["Description"] = f"Root mean square over the organ: {meaning}"
+    described["image_displacement"]["Description"] = (
+        "As displacement, over every voxel of the image"
+    )
+    return out.table(
+        name,
+        {column: values.round(7) + 0.0 for column, values in numbers.items()}
+        | {"status": [PoseStatus(code).label for code in motion.status]}
+        | {"frame_start": scan.frames.start, "frame_end": scan.frames.end},
+        Description="The subject turns about RotationCentre, around x, y and then z of RAS space, "
+        "and moves by the translation, from the reference frame's position to each frame's.",
+        Method=motion.method,
+        ReferenceFrame=motion.reference_frame,
+        RotationCentre=motion.centre.round(4),
+        **described,
+    )
