@@ -46,7 +46,6 @@ Posteriors to_posteriors(py::handle out, const Description& description, Index c
       .status =
           reinterpret_cast<Status*>(view_rows<std::uint8_t>(out.attr("status"), 1, count).data),
       .free_energy = rows("free_energy", 1).data,
-      .noise_level = rows("noise_level", 1).data,
       .degrees_of_freedom = rows("degrees_of_freedom", 1).data,
       .normal = rows("normal", normal_rows(std::ssize(description.parameters))),
   };

@@ -132,7 +132,7 @@ class BayesianModel(Model):
         size, each = len(self.parameters), len(self.quantities)
         heights: dict[str, tuple[int, ...]] = {"free_energy": (), "degrees_of_freedom": ()}
         if settings.keep_normal:
-            heights |= {"normal": (size * (size + 3) // 2,), "noise_level": ()}
+            heights["normal"] = (size * (size + 3) // 2,)
         if (sampler := settings.sampler) is not None:
             heights |= {"acceptance": (), "effective_size": (each,), "r_hat": (each,)}
             heights["quantiles"] = (each * core.QUANTILES,)

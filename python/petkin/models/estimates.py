@@ -38,7 +38,6 @@ class Estimates:
     #: stands for a normal distribution.
     degrees_of_freedom: Floats | None = None
     free_energy: Floats | None = None
-    noise_level: Floats | None = None
     #: The parameters' means on their unbounded scales, then the lower triangle of their covariance.
     normal: Floats | None = None
     #: Each curve's own delay in seconds, where a map replaced the model's.
