@@ -63,6 +63,11 @@ def test_times_and_decay_are_moved_to_the_injection(acquisition, start):
     assert_allclose([*found.gain, found.blood_gain], 2 ** (-30 / C11))
 
 
+def test_tissue_and_blood_share_a_decay_reference_that_is_not_stated(acquisition):
+    found = acquisition(InjectionStart=30, TracerRadionuclide=None)
+    assert (found.gain[0], found.blood_gain) == (1, 1)
+
+
 def test_a_plain_conversion_that_is_corrected_to_an_earlier_injection(acquisition):
     found = acquisition(DecayCorrection="ADMIN", ImageDecayCorrectionTime=-1800)
     assert (found.frames.start[0], found.injection_start, found.gain[0]) == (1800, 0, 1)
@@ -86,7 +91,9 @@ def test_decay_factors_expose_a_late_scan_that_claims_to_start_at_zero(acquisiti
     late = (2 ** (3000 / C11) / LEFT).tolist()
     with pytest.raises(InputError, match="frame 0 starts 3000 s"):
         acquisition(DecayFactor=late, DecayCorrectionFactor=[1.0])
-    assert acquisition({"frames": "gap50min,5x60"}, DecayFactor=late).frames.start[0] == 3000
+    for remedy in ({"frames": "gap50min,2x30,60,180,300"}, {"injection_start": -3000}):
+        found = acquisition(remedy, DecayFactor=late, ImageDecayCorrectionTime=0)
+        assert (found.frames.start[0], found.gain[0]) == (3000, pytest.approx(1))
     assert_array_equal(acquisition(DecayCorrectionFactor=(1 / LEFT).tolist()).gain, 1)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from petkin._types import Array, Floats
 from petkin.errors import InputError
 from petkin.frames import Frames
+from petkin.io.decay_factors import checked_reference
 from petkin.io.faults import naming
 from petkin.io.fields import number_field, numbers_field, text_field, time_field
 from petkin.io.sidecars import read_pet_sidecar
@@ -59,6 +60,8 @@ class Acquisition:
     sidecar: dict[str, Any]
     #: Which of the frames that the timing lists are in `frames`, as one boolean for each.
     kept: Array
+    #: Whether the data say what time they are decay corrected to. If not, blood is taken to agree.
+    states_decay_reference: bool
 
     def stored_frames(self, count: int, what: str) -> Array:
         """Where `frames` are in a file of `count` frames. It may lack those that are left out."""
@@ -75,7 +78,7 @@ class Acquisition:
     @property
     def blood_gain(self) -> float:
         """Takes blood that is decay corrected to the zero of its clock to the injection."""
-        return _decay(-self.injection_start, self.frames.half_life)
+        return _decay(-self.injection_start * self.states_decay_reference, self.frames.half_life)
 
 
 def read_acquisition(path: str | PathLike[str], **overrides: Unpack[Overrides]) -> Acquisition:
@@ -100,13 +103,15 @@ def interpret(fields: dict[str, Any], overrides: Overrides, source: Path) -> Acq
         raise InputError(f"the scan ends {-frames.end[-1]:g} s before the injection")
 
     if _is_corrected(fields, overrides):
-        reference = _decay_reference(fields, timed, injection, source) - injection
+        stated = _decay_reference(fields, timed, injection, source)
+        reference = 0.0 if stated is None else stated - injection
+        retimed = any(overrides.get(name) is not None for name in ("frames", "injection_start"))
+        reference = checked_reference(fields, frames, reference, retimed, source)
         gain = np.full(len(frames), _decay(reference, half_life))
-        if overrides.get("frames") is None and overrides.get("injection_start") is None:
-            _check_decay_factors(fields, frames, reference, source)
+        states_reference = stated is not None and not fields.get("SourceDecayReferenceUnknown")
     else:
         _decay(frames.end[-1], half_life)
-        gain = frames.decay_factor
+        gain, states_reference = frames.decay_factor, True
 
     kept = chosen_frames(overrides.get("keep_frames"), len(frames))
     return Acquisition(
@@ -117,6 +122,7 @@ def interpret(fields: dict[str, Any], overrides: Overrides, source: Path) -> Acq
         nan_is_missing=fields.get("NaNIsMissing") is True,
         sidecar=fields,
         kept=kept,
+        states_decay_reference=states_reference,
     )
 
 
@@ -136,6 +142,7 @@ def describe(frames: Frames, units: str | None, source: Acquisition | None) -> d
         described["RadionuclideHalfLife"] = frames.half_life
     if source is not None and source.injection_start:
         described["SourceInjectionStart"] = source.injection_start
+        described["SourceDecayReferenceUnknown"] = not source.states_decay_reference
     return described
 
 
@@ -216,12 +223,13 @@ def _is_corrected(fields: dict[str, Any], overrides: Overrides) -> bool:
 
 def _decay_reference(
     fields: dict[str, Any], timed: Frames, injection: float, source: Path
-) -> float:
-    """The time that the data are corrected to, on the clock of the frames."""
+) -> float | None:
+    """The time that the data say they are corrected to, on the clock of the frames."""
     stated = time_field(fields, "ImageDecayCorrectionTime", source)
     if stated is not None:
         return stated
-    return float(timed.start[0]) if text_field(fields, "DecayCorrection") == "START" else injection
+    meanings = {"START": float(timed.start[0]), "ADMIN": injection}
+    return meanings.get(text_field(fields, "DecayCorrection") or "")
 
 
 def _decay(seconds: float, half_life: float | None) -> float:
@@ -239,38 +247,3 @@ def _decay(seconds: float, half_life: float | None) -> float:
             "a time or the half-life is wrong"
         )
     return 2 ** (seconds / half_life)
-
-
-def _check_decay_factors(
-    fields: dict[str, Any], frames: Frames, reference: float, source: Path
-) -> None:
-    """The scanner's own factors tell when each frame really began."""
-    if frames.half_life is None:
-        return
-    for name in ("DecayFactor", "DecayCorrectionFactor"):
-        factors = numbers_field(fields, name)
-        if factors is not None and len(factors) == len(frames) and (factors > 1).any():
-            break
-    else:
-        return
-    if (factors <= 0).any():
-        return
-    stated = frames.start - reference
-    rate = np.log(2) / frames.half_life
-    unshifted = rate * frames.duration / -np.expm1(-rate * frames.duration)
-    if len(frames) > 1 and np.allclose(factors, unshifted, rtol=0.01):
-        return  # They cover the decay during each frame only.
-    implied = np.log(factors / unshifted) / rate
-    shift = np.abs(implied - stated)
-    wrong = shift * rate > 0.01
-    serious = wrong & (shift > 120)
-    if not (wrong[0] or serious.any()):
-        return
-    frame = np.argmax(serious)
-    problem = (
-        f"by its {name}, frame {frame} starts {implied[frame]:.0f} s after the time that "
-        f"decay is corrected to, but by its frame times {stated[frame]:g} s"
-    )
-    if serious.any():
-        raise InputError(f"{problem}; give the timing with --frames or --injection-start")
-    logger.warning("%s: %s; the frame times are used", source, problem)

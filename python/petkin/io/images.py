@@ -182,6 +182,9 @@ def _read(image: StoredImage, slab: slice, frames: Array, dtype: type[np.floatin
     try:
         values = np.empty((*image.shape[:2], slab.stop - slab.start, len(frames)), dtype, "F")
     except MemoryError as error:
-        raise InputError(f"the image does not fit in memory ({error})") from error
+        raise InputError(
+            f"it does not fit in memory ({error}); fits and regional curves "
+            "can work in slabs from petkin.io.open_scan"
+        ) from error
     image.read_into(values, slab, frames)
     return values

@@ -79,10 +79,11 @@ class Outputs:
             if failure is None:
                 self._commit()
         finally:
-            self._pool.shutdown(cancel_futures=True)
+            # Closing an image stops whatever thread is writing to it.
             for image in self._images.values():
                 with suppress(OSError):  # an earlier error is on its way
                     image.close()
+            self._pool.shutdown(cancel_futures=True)
             shutil.rmtree(self._staging, ignore_errors=True)
 
     def image(self, name: str, data: ArrayLike, affine: Floats, /, **fields: Any) -> Path:
