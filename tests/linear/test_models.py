@@ -118,7 +118,7 @@ def test_a_bad_curve_gets_a_status_and_spoils_no_other(case):
     curves = case.noisy(8)
     alone = case.value(curves[7])
     curves[0], curves[1], curves[2] = 0, -case.curve, 1e30
-    curves[3, 20], curves[4, 2], curves[5], curves[6] = np.nan, np.inf, np.nan, 1e300
+    curves[3, 20], curves[4, 22], curves[5], curves[6] = np.nan, np.inf, np.nan, 1e300
     fit = petkin.fit(case.model, curves)
     assert list(fit.status) == [1, 1, 2, 2, 2, 2, 2, 0]
     assert np.isnan(fit.estimates.estimate[:, :7]).all()

@@ -80,12 +80,13 @@ class Solver {
  public:
   Solver(const Grid& grid, const SharedWeights& shared)
       : grid_(&grid),
-        batch_(shared),
+        shared_(&shared),
+        batch_(shared, 3),
         basis_(grid.table.padded_frames()),
         slope_(grid.table.padded_frames()) {}
 
   [[gnu::flatten]] void fit(const Curves& curves, Index first, const Posteriors& out) {
-    batch_.load(curves, first, 0, 3);
+    batch_.load(curves, first);
     const Lanes start = grid_->best_rate(batch_.value);
     grid_->table.look_up(start, basis_.data(), slope_.data());
     const Shares shares = reference_shares();
@@ -123,7 +124,8 @@ class Solver {
     // At the slowest rate the curve is still rising, and BPND is only a lower bound.
     const Mask matters = amplitude * explained * batch_.degrees_of_freedom > 9.0F * squares;
     batch_.flag((wanted < rate) & matters & (amplitude * time > 0.01F), Status::kPoorlyIdentified);
-    batch_.write(estimates, variances, out);
+    batch_.conclude(out);
+    for (int q = 0; q < 3; ++q) batch_.write(q, estimates[q], variances[q], out);
   }
 
  private:
@@ -146,7 +148,7 @@ class Solver {
     Shares sums{0.0F, 0.0F, 0.0F};
     Lanes energy = 0.0F;
     for (std::size_t k = 0; k < grid_->reference.size(); ++k) {
-      const Lanes weighted = batch_.weight[k] * grid_->reference[k];
+      const Lanes weighted = batch_.counted[k] * (shared_->weight[k] * grid_->reference[k]);
       energy += weighted * grid_->reference[k];
       sums.curve += weighted * batch_.value[k];
       sums.basis += weighted * basis_[k];
@@ -160,8 +162,8 @@ class Solver {
     Sums sums{};
     for (Index k = 0; k < std::ssize(grid_->reference); ++k) {
       const Lanes reference = grid_->reference[k];
-      const Lanes weight = batch_.weight[k];
-      const Lanes mismatch = weight * batch_.variance(k);
+      const Lanes weight = batch_.counted[k] * shared_->weight[k];
+      const Lanes mismatch = weight * shared_->variance[k].at(max(batch_.value[k], batch_.floor));
       const Lanes curve = batch_.value[k] - shares.curve * reference;
       const Vector<3> row{reference, basis_[k] - shares.basis * reference,
                           slope_[k] - shares.slope * reference};
@@ -181,6 +183,7 @@ class Solver {
   }
 
   const Grid* grid_;
+  const SharedWeights* shared_;
   Batch batch_;
   std::vector<Lanes> basis_;
   std::vector<Lanes> slope_;

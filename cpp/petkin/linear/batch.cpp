@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <cstring>
+#include <span>
 
-#include "petkin/support/curve_lanes.hpp"
 #include "petkin/support/require.hpp"
 
 namespace petkin {
@@ -25,58 +25,85 @@ double checked_scale(const Weighting& weighting, Index frames) {
 SharedWeights::SharedWeights(const Weighting& weighting, Index curve_frames)
     : frames(curve_frames),
       scale(checked_scale(weighting, frames)),
-      noise(weighting.noise, frames, scale),
       nan_is_missing(weighting.nan_is_missing) {
+  const ScaledNoise noise(weighting.noise, frames, scale);
   for (Index k = 0; k < frames; ++k) {
     const auto activity = std::max(static_cast<float>(weighting.typical[k] * scale), Noise::kFloor);
-    weight.push_back(noise.counted[k] / variance(k, activity));
+    variance.push_back({noise.constant[k], noise.proportional[k]});
+    weight.push_back(noise.counted[k] / variance[k].at(activity));
     mid_time.push_back(
         static_cast<float>(weighting.frames.start[k] + weighting.frames.duration[k] / 2));
   }
 }
 
-void Batch::load(const Curves& curves, Index first, Index from, int unknowns) {
+Batch::Batch(const SharedWeights& shared, int unknowns, Index from, Index begin)
+    : value(shared.frames),
+      counted(shared.frames),
+      shared_(&shared),
+      from_(from),
+      begin_(begin),
+      full_freedom_(static_cast<float>(-unknowns)) {
+  for (Index k = begin; k < shared.frames; ++k) {
+    if (k >= from && shared.weight[k] > 0) ++full_freedom_;
+    gaps_ |= k > begin && shared.weight[k] == 0 && shared.weight[k - 1] > 0;
+  }
+}
+
+void Batch::load(const Curves& curves, Index first) {
   first_ = first;
   count_ = curves.count;
-  load_curves(curves, first, shared_->scale, value.data());
+  // Curves that lie one after another are read fastest a whole packet at a time.
+  const bool rows = std::abs(curves.frame_stride) < std::abs(curves.curve_stride);
+  const Index skipped = rows ? std::clamp<Index>(curves.frames - kPacketSize, 0, begin_) : begin_;
+  Curves part = curves;
+  part.data = static_cast<const char*>(curves.data) + skipped * curves.frame_stride;
+  part.frames -= skipped;
+  load_curves(part, first, shared_->scale, value.data() + skipped);
+
   Lanes total = 0.0F;
   Lanes peak = 0.0F;
-  int counted = 0;
-  bool gaps = false;
-  for (Index k = 0; k < shared_->frames; ++k) {
-    total += value[k];
-    peak = max(peak, value[k]);
-    weight[k] = shared_->weight[k];
-    counted += k >= from && shared_->weight[k] > 0 ? 1 : 0;
-    gaps |= k > 0 && shared_->weight[k] == 0 && shared_->weight[k - 1] > 0;
+  const std::span<const Lanes> samples = std::span(value).subspan(begin_);
+  for (const Lanes& sample : samples) {
+    total += sample;
+    peak = max(peak, sample);
   }
   status = as_float(Status::kSound);
-  degrees_of_freedom = static_cast<float>(counted - unknowns);
-  if (gaps || !all(is_finite(total))) {
-    bridge(from);
-    peak = 0.0F;
-    for (const Lanes& sample : value) peak = max(peak, sample);
+  degrees_of_freedom = full_freedom_;
+  if (bridged_) count_all();
+  bridged_ = gaps_ || !all(is_finite(total));
+  if (bridged_) {
+    bridge();
+    peak = total = 0.0F;
+    for (const Lanes& sample : samples) {
+      total += sample;
+      peak = max(peak, sample);
+    }
   }
   // The squares of a larger curve would overflow.
-  flag((degrees_of_freedom < 1.0F) | (peak > 1e12F), Status::kNotFinite);
+  const Mask unusable = (degrees_of_freedom < 1.0F) | !(abs(total) + peak < 1e12F);
+  flag(unusable, Status::kNotFinite);
   flag(peak <= 0.0F, Status::kNoSignal);
   floor = Noise::kFloor * peak;
 }
 
+void Batch::count_all() {
+  for (Index k = 0; k < shared_->frames; ++k) counted[k] = shared_->weight[k] > 0 ? 1.0F : 0.0F;
+}
+
 // Frames left out at the start keep their values, for no neighbour says how the curve rose.
-void Batch::bridge(Index from) {
+void Batch::bridge() {
   earlier_time_.resize(shared_->frames);
   Lanes known = 0.0F;
   Lanes known_time = std::min(0.0F, shared_->mid_time[0] - 1);
   bool begun = false;
-  for (Index k = 0; k < shared_->frames; ++k) {
+  for (Index k = begin_; k < shared_->frames; ++k) {
     const bool counts = shared_->weight[k] > 0;
     const Mask finite = is_finite(value[k]);
     if (counts) {
       flag((!finite) & (every_lane(!shared_->nan_is_missing) | (value[k] == value[k])),
            Status::kNotFinite);
-      weight[k] = select(finite, weight[k], 0.0F);
-      if (k >= from) degrees_of_freedom -= select(finite, 0.0F, 1.0F);
+      counted[k] = select(finite, 1.0F, 0.0F);
+      if (k >= from_) degrees_of_freedom -= 1.0F - counted[k];
     }
     begun |= counts;
     const Mask usable = finite & every_lane(counts || !begun);
@@ -84,7 +111,7 @@ void Batch::bridge(Index from) {
     known_time = earlier_time_[k] = select(usable, shared_->mid_time[k], known_time);
   }
   known_time = std::numeric_limits<float>::infinity();
-  for (Index k = shared_->frames - 1; k >= 0; --k) {
+  for (Index k = shared_->frames - 1; k >= begin_; --k) {
     const Lanes gone = shared_->mid_time[k] - earlier_time_[k];
     const Mask usable = gone == 0.0F;
     known = select(usable, value[k], known);
@@ -93,42 +120,18 @@ void Batch::bridge(Index from) {
   }
 }
 
-Lanes Batch::noise_level(const Lanes& squares, const Lanes& expected, const Lanes& energy) {
-  flag(!is_finite(energy), Status::kNotFinite);
-  flag((energy - squares) * degrees_of_freedom <= 9.0F * squares, Status::kNoSignal);
-  // Residuals under 1e-6 of the curve are rounding.
-  return (squares + 1e-12F * energy) / expected;
-}
-
-void Batch::judge(const Lanes& main_value, const Lanes& main_variance) {
-  flag(!((main_value > 0.0F) & is_finite(main_value + main_variance)), Status::kNotConverged);
-  flag(4.0F * main_variance > main_value * main_value, Status::kPoorlyIdentified);
-}
-
-void Batch::write(std::span<const Lanes> estimates, std::span<const Lanes> variances,
-                  const Posteriors& out) const {
-  const Mask kept =
-      (status == as_float(Status::kSound)) | (status == as_float(Status::kPoorlyIdentified));
-  const auto store = [&](const Lanes& values, float* row) {
-    if (row == nullptr) return;
-    store_row(select(kept, values, std::numeric_limits<float>::quiet_NaN()), row, first_, count_);
-  };
-  // The SD of a Student t is a little more than its scale.
-  const Lanes freedom = max(degrees_of_freedom, 3.0F);
-  const Lanes inflation = freedom / (freedom - 2.0F);
-  for (Index q = 0; q < std::ssize(estimates); ++q) {
-    store(estimates[q], out.estimate.row(q));
-    store(sqrt(inflation * max(variances[q], 0.0F)), out.sd.row(q));
-  }
-  store(degrees_of_freedom, out.degrees_of_freedom);
+void Batch::store_status(Status* row) const {
   std::array<float, kLanes> codes;
   status.store(codes.data());
   std::array<Status, kLanes> verdicts;
   for (int lane = 0; lane < kLanes; ++lane) {
     verdicts[lane] = static_cast<Status>(static_cast<int>(codes[lane]));
   }
-  if (out.status == nullptr) return;
-  std::copy_n(verdicts.begin(), std::min<Index>(kLanes, count_ - first_), out.status + first_);
+  if (first_ + kLanes <= count_) {
+    std::memcpy(row + first_, verdicts.data(), kLanes);
+  } else {
+    std::memcpy(row + first_, verdicts.data(), count_ - first_);
+  }
 }
 
 }  // namespace petkin

@@ -2,41 +2,46 @@
 // Internal to the core.
 #pragma once
 
-#include <span>
+#include <limits>
 #include <vector>
 
 #include "petkin/inference/samples.hpp"
 #include "petkin/linear/weighting.hpp"
+#include "petkin/support/curve_lanes.hpp"
 
 namespace petkin {
+
+/// Of one frame, up to the noise level.
+struct Variance {
+  float constant;
+  float proportional;
+
+  template <class T>
+  PETKIN_INLINE T at(const T& activity) const {
+    return constant + proportional * activity;
+  }
+};
 
 /// A Weighting, checked, for activity divided by the typical curve's peak.
 struct SharedWeights {
   SharedWeights(const Weighting& weighting, Index curve_frames);
 
-  template <class T>
-  PETKIN_INLINE T variance(Index k, const T& activity) const {
-    return noise.constant[k] + noise.proportional[k] * activity;
-  }
-
   Index frames;
   double scale;
-  ScaledNoise noise;
   bool nan_is_missing;
+  std::vector<Variance> variance;
+  /// For the typical curve; 0 for a frame that is left out.
   std::vector<float> weight;
   std::vector<float> mid_time;
 };
 
 class Batch {
  public:
-  explicit Batch(const SharedWeights& shared)
-      : value(shared.frames), weight(shared.frames), shared_(&shared) {}
+  /// For a fit of `unknowns` to the frames from `from` on. Those before `begin` are not read.
+  Batch(const SharedWeights& shared, int unknowns, Index from = 0, Index begin = 0);
 
-  /// Takes in the curves from `first` on, for a fit of `unknowns` to the frames from `from` on.
-  void load(const Curves& curves, Index first, Index from, int unknowns);
-
-  /// Up to the noise level. Its own noise averages out, since it is never used as a weight.
-  PETKIN_INLINE Lanes variance(Index k) const { return shared_->variance(k, max(value[k], floor)); }
+  /// Takes in the curves from `first` on.
+  void load(const Curves& curves, Index first);
 
   /// Gives a status to the lanes that are still sound.
   PETKIN_INLINE void flag(const Mask& where, Status verdict) {
@@ -45,28 +50,65 @@ class Batch {
 
   /// The noise level, from the weighted sum of squared residuals and what that sum would be at
   /// level 1. `energy` is that sum for the curve itself: a fit must explain three SDs' worth of it.
-  Lanes noise_level(const Lanes& squares, const Lanes& expected, const Lanes& energy);
+  PETKIN_INLINE Lanes noise_level(const Lanes& squares, const Lanes& expected,
+                                  const Lanes& energy) {
+    flag((energy - squares) * degrees_of_freedom <= 9.0F * squares, Status::kNoSignal);
+    // Residuals under 1e-6 of the curve are rounding.
+    return (squares + 1e-12F * energy) / expected;
+  }
 
-  /// The lanes fail if `value` is not positive, and are in doubt if its SD is over half of it.
-  void judge(const Lanes& main_value, const Lanes& main_variance);
+  /// The lanes fail if the main outcome is not positive, and are in doubt if its SD is half of it.
+  PETKIN_INLINE void judge(const Lanes& outcome, const Lanes& variance) {
+    flag(!((outcome > 0.0F) & is_finite(outcome + variance)), Status::kNotConverged);
+    flag(4.0F * variance > outcome * outcome, Status::kPoorlyIdentified);
+  }
 
-  /// Writes a row for each estimate, and NaN for the lanes that failed.
-  void write(std::span<const Lanes> estimates, std::span<const Lanes> variances,
-             const Posteriors& out) const;
+  /// Writes the status, which is then final.
+  PETKIN_INLINE void conclude(const Posteriors& out) {
+    const Mask kept =
+        (status == as_float(Status::kSound)) | (status == as_float(Status::kPoorlyIdentified));
+    blank_ = select(kept, 0.0F, std::numeric_limits<float>::quiet_NaN());
+    // The SD of a Student t is a little more than its scale.
+    const Lanes freedom = max(degrees_of_freedom, 3.0F);
+    inflation_ = freedom / (freedom - 2.0F);
+    store(degrees_of_freedom, out.degrees_of_freedom);
+    if (out.status != nullptr) store_status(out.status);
+  }
+
+  /// After conclude(). The lanes that failed get NaN.
+  PETKIN_INLINE void write(Index row, const Lanes& estimate, const Lanes& variance,
+                           const Posteriors& out) const {
+    store(estimate, out.estimate.row(row));
+    store(sqrt(inflation_ * max(variance, 0.0F)), out.sd.row(row));
+  }
+
+  PETKIN_INLINE void store(const Lanes& values, float* row) const {
+    if (row != nullptr) store_row(values + blank_, row, first_, count_);
+  }
 
   /// Always finite: a sample that does not count is bridged from its neighbours.
   std::vector<Lanes> value;
-  /// Zero where a sample does not count.
-  std::vector<Lanes> weight;
+  /// 1 or 0.
+  std::vector<Lanes> counted;
   /// The least activity that a variance is taken from.
   Lanes floor;
   Lanes degrees_of_freedom;
   Lanes status;
 
  private:
-  void bridge(Index from);
+  void count_all();
+  void bridge();
+  void store_status(Status* row) const;
 
+  Lanes blank_;
+  Lanes inflation_;
   const SharedWeights* shared_;
+  Index from_;
+  Index begin_;
+  float full_freedom_;
+  /// Whether the weights leave out a frame after one that they count.
+  bool gaps_ = false;
+  bool bridged_ = true;
   Index first_ = 0;
   Index count_ = 0;
   std::vector<Lanes> earlier_time_;

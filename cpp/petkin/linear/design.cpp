@@ -49,21 +49,28 @@ class Orthonormal {
 
 }  // namespace
 
-Design::Design(const Regression& regression, const Weighting& weighting,
-               const SharedWeights& shared)
-    : form(regression.form),
-      unweighted_plot(regression.unweighted_plot && form != Regression::Form::kMultilinear),
+Design::Design(const Regression& regression, const Weighting& weighting, Index curve_frames)
+    : shared(weighting, curve_frames),
+      unweighted_plot(regression.unweighted_plot),
       first(regression.first_frame) {
   const auto whole = [&](const Column& column) { return std::ssize(column) == shared.frames; };
+  const bool plain = regression.form == Regression::Form::kPlain;
   const bool two = regression.columns.size() == 2;
-  require(two || (regression.columns.size() == 1 && form != Regression::Form::kPlain),
-          "wrong number of columns");
+  require(
+      two ? regression.form != Regression::Form::kLogan : regression.columns.size() == 1 && !plain,
+      "wrong number of columns");
+  require(!regression.outcomes.empty(), "a regression needs an outcome");
   require(std::ranges::all_of(regression.columns, whole) &&
               (regression.offset.empty() || whole(regression.offset)),
           "a column needs one value a frame");
   require(first >= 0 && first < shared.frames, "the first frame is outside the scan");
 
   const Column second = two ? regression.columns[1] : Column(shared.frames);
+  for (Index k = first; plain && unweighted_plot && k < shared.frames; ++k) {
+    // The plot divides by the second column, so it has no point where that is nothing.
+    const double divisor = second[k] * shared.scale;
+    shared.weight[k] *= divisor > 1e-5 ? narrow(1 / (divisor * divisor)) : 0;
+  }
   const Orthonormal columns(regression.columns[0], second, shared, first);
   for (const auto& [above, below, shift] : regression.outcomes) {
     outcomes.push_back({columns.restate(above, shared.scale), columns.restate(below, shared.scale),
@@ -74,15 +81,14 @@ Design::Design(const Regression& regression, const Weighting& weighting,
   for (Index k = 0; k < shared.frames; ++k) {
     level[k] = std::max<double>(weighting.typical[k] * shared.scale, Noise::kFloor);
     tilt[k] = level[k] * shared.mid_time[k];
-    counting_noise |= shared.noise.proportional[k] > 0;
   }
   const Orthonormal trends(level, tilt, shared, first);
   const RunningIntegral integral(weighting.frames);
   for (Index k = 0; k < shared.frames; ++k) {
-    frames.push_back({columns.at(k), trends.at(k),
+    frames.push_back({columns.at(k), trends.at(k), shared.weight[k], shared.variance[k],
                       narrow(regression.offset.empty() ? 0 : regression.offset[k] * shared.scale),
-                      narrow(integral.later[k]), narrow(integral.own[k]), narrow(integral.bend[k]),
-                      narrow(second[k] * shared.scale)});
+                      narrow(integral.later[k]), narrow(integral.own[k]),
+                      narrow(integral.bend[k])});
   }
 }
 

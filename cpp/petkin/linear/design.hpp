@@ -12,15 +12,15 @@ namespace petkin {
 struct Design {
   struct Frame {
     std::array<float, 2> column;
-    /// The typical curve, and that times the time: all that a curve's weights may follow.
+    /// Orthonormal too: the typical curve, and that times the time.
     std::array<float, 2> trend;
+    float weight;
+    Variance variance;
     float offset;
     /// As in RunningIntegral.
     float later;
     float own;
     float bend;
-    /// What a Patlak plot divides by.
-    float divisor;
   };
   /// For the orthonormal columns.
   struct Outcome {
@@ -29,15 +29,17 @@ struct Design {
     float shift;
   };
 
-  Design(const Regression& regression, const Weighting& weighting, const SharedWeights& shared);
+  Design(const Regression& regression, const Weighting& weighting, Index curve_frames);
 
-  Regression::Form form;
+  SharedWeights shared;
   bool unweighted_plot;
-  /// Whether the variance depends on the activity.
-  bool counting_noise = false;
   Index first;
   std::vector<Outcome> outcomes;
   std::vector<Frame> frames;
 };
+
+/// The plain form, which has no integral.
+void fit_plain(const Design& design, const Curves& curves, const Posteriors& out,
+               const Execution& execution);
 
 }  // namespace petkin

@@ -1,151 +1,158 @@
 #include "petkin/linear/regression.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <span>
+#include <utility>
 
 #include "petkin/linear/design.hpp"
 #include "petkin/linear/sandwich.hpp"
-#include "petkin/support/curve_lanes.hpp"
 #include "petkin/support/parallel.hpp"
 
 namespace petkin {
 namespace {
 
-using Form = Regression::Form;
+constexpr Index kChunk = 8192;
 
-constexpr Index kChunk = 4096;
 /// Per minute. It decides b only where the data cannot: for the reference region's own curve.
 constexpr float kTypicalRate = 0.05F;
 constexpr float kRidge = 1e-11F;
 
-/// Fits `response = a . columns + b regressor` with F columns, and without b unless kIntegral.
-template <int F, bool kIntegral>
+/// Fits `response = a . columns + b regressor`, with F columns. The response is the integral and
+/// the regressor the curve if kLogan, and otherwise the other way round.
+template <int F, bool kLogan>
 class Solver {
  public:
-  static constexpr int P = F + (kIntegral ? 1 : 0);
+  static constexpr int P = F + 1;
 
-  Solver(const Design& design, const SharedWeights& shared)
-      : design_(&design),
-        shared_(&shared),
-        batch_(shared),
-        response_(shared.frames),
-        regressor_(shared.frames),
-        estimates_(design.outcomes.size()),
-        variances_(design.outcomes.size()) {}
+  explicit Solver(const Design& design)
+      : design_(design),
+        frames_(std::span(design.frames).subspan(design.first)),
+        batch_(design.shared, P, design.first),
+        points_(frames_.size()) {}
 
-  /// Returns the area before the first frame.
-  [[gnu::flatten]] Lanes fit(const Curves& curves, Index first, const Posteriors& out) {
-    batch_.load(curves, first, design_->first, P);
-    if (design_->unweighted_plot) {
-      weigh_as_plot();
-    } else if (kIntegral && design_->counting_noise) {
-      weigh_by_trend();
+  /// Each step waits on its own sums and divisions, so several batches take every step in turn.
+  [[gnu::flatten]] static void fit(std::span<Solver> solvers, const Curves& curves, Index first,
+                                   const Posteriors& out, float* early_area) {
+    for (Solver& s : solvers) s.batch_.load(curves, std::exchange(first, first + kLanes));
+    for (Solver& s : solvers) s.early_ = s.sum_early_frames();
+    for (Solver& s : solvers) s.weigh();
+    for (Solver& s : solvers) s.projection_ = s.project(s.early_);
+    for (Solver& s : solvers) s.slope_ = s.fit_slope(s.projection_);
+    for (Solver& s : solvers) s.covariance_ = s.covariance(s.early_, s.projection_, s.slope_);
+    for (Solver& s : solvers) {
+      s.report(s.projection_, s.slope_, s.covariance_, out);
+      s.batch_.store(s.early_.area * static_cast<float>(1 / s.design_.shared.scale), early_area);
     }
-    const Projection projection = project();
-    const Slope slope = kIntegral ? fit_slope(projection) : Slope{0.0F, 0.0F};
-    report(projection, slope, covariance(projection, slope));
-    batch_.write(estimates_, variances_, out);
-    return projection.early_area;
   }
 
  private:
+  /// What the frames before the first add to the integral, and to its variance.
+  struct Early {
+    Lanes area;
+    Lanes variance;
+    Lanes last;
+  };
+  struct Point {
+    Lanes weight;
+    Lanes response;
+    Lanes regressor;
+  };
   /// The fit of the columns alone to the response, and to the regressor.
   struct Projection {
     Symmetric<F> inverse;
     Vector<F> response;
     Vector<F> regressor;
     Lanes energy;
-    Lanes early_area;
   };
   struct Slope {
     Lanes b;
     Lanes inverse_length;
   };
 
-  Index frames() const { return std::ssize(design_->frames); }
-
-  bool logan() const { return kIntegral && design_->form == Form::kLogan; }
-
-  void set_weight(Index k, const Lanes& variance) {
-    batch_.weight[k] = select(batch_.weight[k] > 0.0F, 1.0F / variance, 0.0F);
-  }
-
-  void weigh_as_plot() {
-    for (Index k = design_->first; k < frames(); ++k) {
-      const Design::Frame& frame = design_->frames[k];
-      const Lanes divisor = logan() ? batch_.value[k] - frame.offset : frame.divisor;
-      const Lanes bounded = max(abs(divisor), 0.01F * batch_.floor);
-      set_weight(k, bounded * bounded);
+  Early sum_early_frames() const {
+    Early early{0.0F, 0.0F, 0.0F};
+    const Lanes* value = batch_.value.data();
+    for (const Design::Frame& frame : std::span(design_.frames).first(design_.first)) {
+      early.last = *value - frame.offset;
+      early.area += frame.later * early.last;
+      early.variance += frame.later * frame.later * frame.variance.at(*value++);
     }
+    early.variance = max(early.variance, 0.0F);
+    return early;
   }
 
-  /// The trend has the curve's rise or fall, but next to none of its noise.
-  void weigh_by_trend() {
+  /// The weights follow a curve's trend, which has its rise or fall but next to none of its noise.
+  void weigh() {
+    const auto frames = frames_;
+    const Lanes* value = batch_.value.data() + design_.first;
+    const Lanes* counted = batch_.counted.data() + design_.first;
+    const Lanes floor = batch_.floor;
+    Point* points = points_.data();
+    if (kLogan && design_.unweighted_plot) {
+      for (std::size_t k = 0; k < frames.size(); ++k) {
+        const Lanes divisor = max(abs(value[k] - frames[k].offset), 0.01F * floor);
+        points[k].weight = counted[k] / (divisor * divisor);
+      }
+      return;
+    }
     Lanes level = 0.0F;
     Lanes tilt = 0.0F;
-    for (Index k = design_->first; k < frames(); ++k) {
-      level += batch_.value[k] * (shared_->weight[k] * design_->frames[k].trend[0]);
-      tilt += batch_.value[k] * (shared_->weight[k] * design_->frames[k].trend[1]);
+    for (std::size_t k = 0; k < frames.size(); ++k) {
+      const Lanes weighted = value[k] * frames[k].weight;
+      level += weighted * frames[k].trend[0];
+      tilt += weighted * frames[k].trend[1];
     }
-    for (Index k = design_->first; k < frames(); ++k) {
-      const Lanes flat = level * design_->frames[k].trend[0];
-      const Lanes trend = max(flat + tilt * design_->frames[k].trend[1], 0.3F * flat);
-      set_weight(k, shared_->variance(k, max(trend, batch_.floor)));
+    for (std::size_t k = 0; k < frames.size(); ++k) {
+      const Lanes flat = level * frames[k].trend[0];
+      const Lanes trend = max(flat + tilt * frames[k].trend[1], 0.3F * flat);
+      points[k].weight = counted[k] / frames[k].variance.at(max(trend, floor));
     }
   }
 
-  Lanes without_columns(Lanes value, const Vector<F>& amounts, Index k) const {
-    for (int i = 0; i < F; ++i) value -= amounts[i] * design_->frames[k].column[i];
-    return value;
-  }
-
-  Projection project() {
-    Lanes area = 0.0F;
-    Lanes last = 0.0F;
-    for (Index k = 0; kIntegral && k < design_->first; ++k) {
-      last = batch_.value[k] - design_->frames[k].offset;
-      area += design_->frames[k].later * last;
-    }
-    const Lanes early_area = area;
-    Symmetric<F> gram;
-    Vector<F> responses;
-    Vector<F> regressors;
-    gram.entries.fill(0.0F);
-    responses.fill(0.0F);
-    regressors.fill(0.0F);
-    Lanes energy = 0.0F;
-    for (Index k = design_->first; k < frames(); ++k) {
-      const Design::Frame frame = design_->frames[k];
-      const Lanes weight = batch_.weight[k];
-      const Lanes curve = batch_.value[k] - frame.offset;
+  Projection project(const Early& early) {
+    const Lanes* value = batch_.value.data() + design_.first;
+    Point* point = points_.data();
+    Symmetric<F> gram{};
+    Vector<F> responses{};
+    Vector<F> regressors{};
+    Lanes area = early.area;
+    Lanes last = early.last;
+    for (const Design::Frame& frame : frames_) {
+      const Lanes curve = *value++ - frame.offset;
       const Lanes integral = area + frame.own * curve - frame.bend * (curve - last);
       last = curve;
       area += frame.later * curve;
-      const Lanes response = logan() ? integral : curve;
-      const Lanes regressor = logan() ? curve : integral;
-      energy += weight * response * response;
+      const Lanes& response = kLogan ? integral : curve;
+      const Lanes& regressor = kLogan ? curve : integral;
       PETKIN_UNROLL for (int i = 0; i < F; ++i) {
-        const Lanes weighted = weight * frame.column[i];
+        const Lanes weighted = point->weight * frame.column[i];
         responses[i] += weighted * response;
-        if (kIntegral) regressors[i] += weighted * regressor;
+        regressors[i] += weighted * regressor;
         PETKIN_UNROLL for (int j = 0; j <= i; ++j) gram(i, j) += weighted * frame.column[j];
       }
-      response_[k] = response;
-      if (kIntegral) regressor_[k] = regressor;
+      point->response = response;
+      point++->regressor = regressor;
     }
     const Symmetric<F> inverse = Cholesky<F>(gram).inverse();
-    return {inverse, inverse * responses, inverse * regressors, energy, early_area};
+    const Vector<F> amounts = inverse * responses;
+    return {inverse, amounts, inverse * regressors, dot(amounts, responses)};
   }
 
+  /// Takes the columns out of every point first.
   Slope fit_slope(const Projection& projection) {
     Lanes length = kRidge * dot(projection.regressor, projection.regressor);
-    Lanes along = length * (logan() ? -1 / kTypicalRate : -kTypicalRate);
-    for (Index k = design_->first; k < frames(); ++k) {
-      const Lanes regressor = without_columns(regressor_[k], projection.regressor, k);
-      const Lanes weighted = batch_.weight[k] * regressor;
-      length += weighted * regressor;
-      along += weighted * without_columns(response_[k], projection.response, k);
-      regressor_[k] = regressor;
+    Lanes along = length * (kLogan ? -1 / kTypicalRate : -kTypicalRate);
+    Point* point = points_.data();
+    for (const Design::Frame& frame : frames_) {
+      auto [weight, response, regressor] = *point;
+      PETKIN_UNROLL for (int i = 0; i < F; ++i) {
+        response -= projection.response[i] * frame.column[i];
+        regressor -= projection.regressor[i] * frame.column[i];
+      }
+      length += weight * regressor * regressor;
+      along += weight * regressor * response;
+      point->response = response;
+      point++->regressor = regressor;
     }
     const Lanes inverse_length = 1.0F / length;
     return {along * inverse_length, inverse_length};
@@ -153,13 +160,12 @@ class Solver {
 
   /// Of the columns' coefficients at a given b, and of b. A frame's noise enters its own equation,
   /// and through the integral every later one, so this walks back from the last frame.
-  Symmetric<P> covariance(const Projection& projection, const Slope& slope) {
-    const Lanes by_curve = logan() ? -slope.b : 1.0F;
-    const Lanes by_integral = logan() ? 1.0F : -slope.b;
-    Symmetric<P> spread;
-    Vector<P> later_rows;
-    spread.entries.fill(0.0F);
-    later_rows.fill(0.0F);
+  Symmetric<P> covariance(const Early& early, const Projection& projection, const Slope& slope) {
+    const Lanes by_curve = kLogan ? -slope.b : 1.0F;
+    const Lanes by_integral = kLogan ? 1.0F : -slope.b;
+    const Lanes* value = batch_.value.data() + design_.first;
+    Symmetric<P> spread{};
+    Vector<P> later_rows{};
     Lanes later_weight = 0.0F;
     Lanes squares = 0.0F;
     Lanes expected = 0.0F;
@@ -170,117 +176,108 @@ class Solver {
         PETKIN_UNROLL for (int j = 0; j <= i; ++j) spread(i, j) += scaled * influence[j];
       }
     };
-    for (Index k = frames() - 1; k >= design_->first; --k) {
-      const Design::Frame frame = design_->frames[k];
-      const Lanes weight = batch_.weight[k];
-      const Lanes variance = batch_.variance(k);
-      Lanes residual = without_columns(response_[k], projection.response, k);
-      Vector<P> row;
-      PETKIN_UNROLL for (int i = 0; i < F; ++i) row[i] = weight * frame.column[i];
-      if constexpr (kIntegral) {
-        residual -= slope.b * regressor_[k];
-        row[F] = weight * regressor_[k];
-        const Lanes now = by_curve + by_integral * frame.own;
-        const Lanes later = by_integral * frame.later;
-        const Lanes own_noise = variance * weight * now;
-        shared_noise += own_noise;
-        expected += own_noise * now + variance * later * later * later_weight;
-        later_weight += weight;
-        PETKIN_UNROLL for (int i = 0; i < P; ++i) {
-          const Lanes influence = now * row[i] + later * later_rows[i];
-          later_rows[i] += row[i];
-          row[i] = influence;
-        }
-      } else {
-        expected += variance * weight;
-      }
+    for (Index k = std::ssize(frames_) - 1; k >= 0; --k) {
+      const Design::Frame& frame = frames_[k];
+      const auto& [weight, response, regressor] = points_[k];
+      // A curve's own noise averages out here, since it weights nothing.
+      const Lanes variance = frame.variance.at(max(value[k], batch_.floor));
+      const Lanes residual = response - slope.b * regressor;
+      const Lanes now = weight * (by_curve + by_integral * frame.own);
+      const Lanes later = by_integral * frame.later;
       squares += weight * residual * residual;
-      add(row, variance);
-    }
-    if constexpr (kIntegral) {
-      Lanes early = 0.0F;
-      for (Index k = 0; k < design_->first; ++k) {
-        early += batch_.variance(k) * (design_->frames[k].later * design_->frames[k].later);
+      if (kLogan) shared_noise += variance * now;
+      expected +=
+          variance * (now * (by_curve + by_integral * frame.own) + later * later * later_weight);
+      later_weight += weight;
+      Vector<P> influence;
+      PETKIN_UNROLL for (int i = 0; i < P; ++i) {
+        const Lanes entry = i < F ? frame.column[i] : regressor;
+        influence[i] = now * entry + later * later_rows[i];
+        later_rows[i] += weight * entry;
       }
-      early *= by_integral * by_integral;
-      expected += early * later_weight;
-      add(later_rows, early);
+      add(influence, variance);
     }
+    const Lanes early_noise = early.variance * by_integral * by_integral;
+    add(later_rows, early_noise);
 
-    Symmetric<P> inverse;
-    inverse.entries.fill(0.0F);
+    Symmetric<P> inverse{};
     std::ranges::copy(projection.inverse.entries, inverse.entries.begin());
-    if (kIntegral) inverse(P - 1, P - 1) = slope.inverse_length;
-    const Lanes level = batch_.noise_level(squares, expected - trace_of_product(inverse, spread),
-                                           projection.energy);
+    inverse(F, F) = slope.inverse_length;
+    expected += early_noise * later_weight - trace_of_product(inverse, spread);
+    const Lanes level = batch_.noise_level(squares, expected, projection.energy + squares);
     Symmetric<P> result = sandwich(inverse, spread, level);
-    if (logan()) {
+    if (kLogan) {
       const Lanes free_share = batch_.degrees_of_freedom / (batch_.degrees_of_freedom + P);
       const Lanes bias = level * shared_noise * free_share * slope.inverse_length;
-      result(P - 1, P - 1) += bias * bias;
+      result(F, F) += bias * bias;
     }
     return result;
   }
 
-  void report(const Projection& projection, const Slope& slope, const Symmetric<P>& covariance) {
+  void report(const Projection& projection, const Slope& slope, const Symmetric<P>& covariance,
+              const Posteriors& out) {
     // The value of one side of an outcome, and its gradient.
     const auto evaluate = [&](const std::array<float, 4>& side, Vector<P>& gradient) {
       Lanes value = side[3];
-      Lanes by_b = side[2];
+      gradient[F] = side[2];
       PETKIN_UNROLL for (int i = 0; i < F; ++i) {
         gradient[i] = side[i];
         value += gradient[i] * projection.response[i];
-        by_b -= gradient[i] * projection.regressor[i];
+        gradient[F] -= gradient[i] * projection.regressor[i];
       }
-      if constexpr (kIntegral) gradient[F] = by_b;
-      return kIntegral ? value + by_b * slope.b : value;
+      return value + gradient[F] * slope.b;
     };
-    for (std::size_t q = 0; q < estimates_.size(); ++q) {
-      const Design::Outcome& outcome = design_->outcomes[q];
+    for (Index q = 0; q < std::ssize(design_.outcomes); ++q) {
+      const Design::Outcome& outcome = design_.outcomes[q];
       Vector<P> gradient;
       Vector<P> below_gradient;
       const Lanes inverse = 1.0F / evaluate(outcome.below, below_gradient);
       const Lanes ratio = evaluate(outcome.above, gradient) * inverse;
       for (int i = 0; i < P; ++i) gradient[i] = (gradient[i] - ratio * below_gradient[i]) * inverse;
-      estimates_[q] = ratio + outcome.shift;
-      variances_[q] = dot(gradient, covariance * gradient);
-      if (q > 0) continue;
-      batch_.flag(!is_finite(ratio + variances_[q]), Status::kNotConverged);
-      if (kIntegral) batch_.judge(ratio, variances_[q]);
+      const Lanes variance = dot(gradient, covariance * gradient);
+      if (q == 0) {
+        batch_.judge(ratio, variance);
+        batch_.conclude(out);
+      }
+      batch_.write(q, ratio + outcome.shift, variance, out);
     }
   }
 
-  const Design* design_;
-  const SharedWeights* shared_;
+  const Design& design_;
+  /// From the first on.
+  std::span<const Design::Frame> frames_;
   Batch batch_;
-  std::vector<Lanes> response_;
-  std::vector<Lanes> regressor_;
-  std::vector<Lanes> estimates_;
-  std::vector<Lanes> variances_;
+  std::vector<Point> points_;
+  Early early_{};
+  Projection projection_{};
+  Slope slope_{};
+  Symmetric<P> covariance_{};
 };
 
 }  // namespace
 
 void fit_regression(const Regression& regression, const Weighting& weighting, const Curves& curves,
                     const Posteriors& out, float* early_area, const Execution& execution) {
-  const SharedWeights shared(weighting, curves.frames);
-  const Design design(regression, weighting, shared);
-
-  const auto run = [&]<int F, bool kIntegral>() {
+  const Design design(regression, weighting, curves.frames);
+  const auto run = [&]<int F, bool kLogan>() {
     parallel_for(curves.count, kChunk, execution, [&](const Chunk& chunk) {
-      Solver<F, kIntegral> solver(design, shared);
-      for (Index first = chunk.begin; first < chunk.end; first += kLanes) {
-        const Lanes area = solver.fit(curves, first, out) * static_cast<float>(1 / shared.scale);
-        if (early_area != nullptr) store_row(area, early_area, first, chunk.end);
+      constexpr Index kTogether =
+          F == 1 ? 2 : 1;  // with two columns there is no time spent waiting
+      std::vector solvers(kTogether, Solver<F, kLogan>(design));
+      for (Index first = chunk.begin; first < chunk.end; first += kTogether * kLanes) {
+        const Index batches = std::min(kTogether, (chunk.end - first - 1) / kLanes + 1);
+        Solver<F, kLogan>::fit(std::span(solvers).first(batches), curves, first, out, early_area);
       }
     });
   };
-  if (regression.form == Form::kPlain) {
-    run.operator()<2, false>();
-  } else if (regression.columns.size() == 1) {
+  if (regression.form == Regression::Form::kPlain) {
+    fit_plain(design, curves, out, execution);
+  } else if (regression.form == Regression::Form::kLogan) {
     run.operator()<1, true>();
+  } else if (regression.columns.size() == 1) {
+    run.operator()<1, false>();
   } else {
-    run.operator()<2, true>();
+    run.operator()<2, false>();
   }
 }
 

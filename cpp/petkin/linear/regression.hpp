@@ -16,11 +16,12 @@ namespace petkin {
 
 struct Regression {
   enum class Form : std::uint8_t {
-    /// curve = a . columns (Patlak). Needs two columns.
+    /// curve = a . columns (Patlak). Needs two columns, and outcomes that are sums of a1 and a2.
     kPlain,
     /// curve = a . columns + b integral (MA1, MRTM)
     kMultilinear,
-    /// integral = a . columns + b curve (Logan). Noise draws b towards zero; the SDs include an
+    /// integral = a . columns + b curve (Logan). Needs one column. Noise draws b towards zero; the
+    /// SDs include an
     /// estimate of that bias.
     kLogan,
   };
@@ -38,9 +39,9 @@ struct Regression {
   std::vector<std::vector<double>> columns;
   /// Taken from every curve first, such as the blood's share. Empty, or one value a frame.
   std::vector<double> offset;
-  /// The first frame of the regression. Earlier ones only add to the integral.
+  /// The first frame of the regression. Earlier ones only add to the integral, if there is one.
   Index first_frame = 0;
-  /// Weigh the points of the Logan or Patlak plot equally, whatever the noise.
+  /// Weigh the points of the Logan or Patlak plot equally. The noise must be uniform.
   bool unweighted_plot = false;
   std::vector<Outcome> outcomes;
 };

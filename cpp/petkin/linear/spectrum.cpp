@@ -57,7 +57,7 @@ class Solver {
     for (Index k = 0; k < shared_.frames; ++k) {
       curve_[k] =
           batch.value[k][lane] - (model_.offset.empty() ? 0 : model_.offset[k] * shared_.scale);
-      weights_[k] = batch.weight[k][lane];
+      weights_[k] = batch.counted[k][lane] * shared_.weight[k];
     }
     energy_ = curve_.cwiseAbs2().dot(weights_);
     counted_ = batch.degrees_of_freedom[lane];
@@ -139,7 +139,7 @@ class Solver {
     const double floor = Noise::kFloor * fitted_.maxCoeff();
     if (!(floor > 0)) return;
     for (Index k = 0; k < shared_.frames; ++k) {
-      if (weights_[k] > 0) weights_[k] = 1 / shared_.variance(k, std::max(fitted_[k], floor));
+      if (weights_[k] > 0) weights_[k] = 1 / shared_.variance[k].at(std::max(fitted_[k], floor));
     }
     weights_ *= energy_ / curve_.cwiseAbs2().dot(weights_);
   }
@@ -283,9 +283,9 @@ void fit_spectrum(const Spectrum& model, const Weighting& weighting, const Curve
                               std::vector<double>(shared.weight.begin(), shared.weight.end()));
   parallel_for(curves.count, kChunk, execution, [&](const Chunk& chunk) {
     Solver solver(model, dictionary, shared);
-    Batch batch(shared);
+    Batch batch(shared, 0);
     for (Index first = chunk.begin; first < chunk.end; first += kLanes) {
-      batch.load(curves, first, 0, 0);
+      batch.load(curves, first);
       std::array<Lanes, 3> estimates{}, variances{};
       std::array<Lanes, Spectrum::kShapeRows> shapes{};
       Lanes squares = 0.0F, energy = 0.0F, open_ended = 0.0F;
@@ -305,7 +305,8 @@ void fit_spectrum(const Spectrum& model, const Weighting& weighting, const Curve
       batch.judge(estimates[0], variances[0]);
       batch.flag(open_ended > 0.0F, Status::kPoorlyIdentified);
       if (model.reference) estimates[0] -= 1.0F;
-      batch.write(estimates, variances, out);
+      batch.conclude(out);
+      for (int q = 0; q < 3; ++q) batch.write(q, estimates[q], variances[q], out);
       for (Index row = 0; shape && row < Spectrum::kShapeRows; ++row) {
         store_row(shapes[row], shape[row], first, chunk.end);
       }
