@@ -17,7 +17,7 @@ BLOCK = 4096
 
 
 def fit(solver, curves, quantities, with_status):
-    """Values and SDs as (quantities, 2, curves), with NaN where the status says that a fit failed."""
+    """Values and SDs as (quantities, 2, curves), and a status. A failed fit gives NaN."""
     out = np.empty((quantities, 2, len(curves)), np.float32)
     status = np.empty(len(curves), np.uint8)
     with np.errstate(all="ignore"):
@@ -38,7 +38,7 @@ def dots(a, b):
 
 
 def projector(columns, weights):
-    """Rows that give a curve's coefficients and then its residuals, and the first ones' covariance."""
+    """Rows that give coefficients and then residuals, and the covariance of the former."""
     root = np.sqrt(weights)
     design = np.transpose(columns) * root[:, None]
     inverse = np.linalg.pinv(design)

@@ -19,7 +19,7 @@ from petkin.models.plasma import delayed
 from petkin.models.settings import Settings
 
 #: Times the length of the scan. A slower rate cannot be told from trapping.
-RATES_PER_SCAN = np.geomspace(0.5, 200, 31)
+RATES_PER_SCAN = np.geomspace(1, 200, 31)
 
 
 class PursuitModel(LinearModel):
@@ -63,7 +63,7 @@ class BasisPursuit(PursuitModel):
     delay : float
         Seconds by which to move the blood later.
     rates : array_like, optional
-        Up to 31, per minute. The default is from 0.5 to 200 over the length of the scan.
+        Up to 31, per minute. The default is from 1 to 200 over the length of the scan.
     """
 
     name = "BasisPursuit"
