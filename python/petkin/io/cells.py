@@ -28,8 +28,6 @@ class Notation:
     decimal: str = "."
     #: The thousands separator, if some number shows it beside the decimal mark.
     grouping: str | None = None
-    #: Whether all numbers with the other mark are like 1,234, which could be read either way.
-    doubtful: bool = False
 
     @classmethod
     def of(cls, cells: Collection[str], usual: str) -> "Notation":
@@ -41,9 +39,8 @@ class Notation:
             if any(decimal in c and _GROUPED[grouping].fullmatch(c) for c in marked[grouping]):
                 return cls(decimal, grouping)
         decimal = max(".,", key=lambda mark: (len(marked[mark]), mark == usual))
-        if decimal != usual and all(map(_GROUPED[decimal].fullmatch, marked[decimal])):
-            return cls(usual, doubtful=True)
-        return cls(decimal)
+        # Numbers such as 1,234 prove nothing: they are refused when they are read.
+        return cls(usual if all(map(_GROUPED[decimal].fullmatch, marked[decimal])) else decimal)
 
     def read(self, cell: str) -> float:
         """NaN for what is not a number in this notation."""
@@ -55,6 +52,18 @@ class Notation:
             return float(cell.replace(self.decimal, ".").replace("\N{MINUS SIGN}", "-"))
         except ValueError:
             return self.read(re.sub(_SPACE, "", cell)) if _is_spaced(cell) else math.nan
+
+    def why_not(self, cell: str) -> str:
+        """The rest of a sentence about a cell that `read` made nothing of."""
+        other = "," if self.decimal == "." else "."
+        if _GROUPED[other].fullmatch(cell):
+            return (
+                "which could have a decimal mark or a thousands separator; "
+                f"save the numbers with {self.decimal!r} as the decimal mark and no separator"
+            )
+        if other in cell and is_number(cell):
+            return f"but the decimal mark of the other numbers is {self.decimal!r}"
+        return "which is not a number"
 
 
 def is_number(cell: str) -> bool:

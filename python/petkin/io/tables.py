@@ -84,7 +84,8 @@ class Table:
             values[[cell.endswith("%") for cell in cells]] /= 100
         for row in np.flatnonzero(np.isnan(values) if infinite else ~np.isfinite(values)):
             if cells[row].lower() not in MISSING:
-                raise self.error(f"{column} is {cells[row][:40]!r}, {self._why(cells[row])}", row)
+                why = self.notation.why_not(cells[row])
+                raise self.error(f"{column} is {cells[row][:40]!r}, {why}", row)
             if not missing:
                 raise self.error(f"{column} has no value", row)
         return values
@@ -115,17 +116,6 @@ class Table:
         for heading in self.columns:
             spellings.setdefault(plain(split_unit(heading)[0]), []).append(heading)
         return spellings
-
-    def _why(self, cell: str) -> str:
-        mark = self.notation.decimal
-        if self.notation.doubtful and is_number(cell):
-            return (
-                "which could have a decimal mark or a thousands separator; "
-                f"save the numbers with {mark!r} as the decimal mark and no separator"
-            )
-        if is_number(cell) and ("," if mark == "." else ".") in cell:
-            return f"but the decimal mark of the other numbers is {mark!r}"
-        return "which is not a number"
 
 
 def read_table(path: str | PathLike[str], *, full_rows: bool = False) -> Table:
