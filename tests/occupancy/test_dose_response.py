@@ -108,6 +108,12 @@ def test_a_drug_that_blocks_all_or_nothing_gives_a_bound(model, left, bound):
     assert set(fit.ec50["status"]) == {f"not identified: only {bound} bound"}
 
 
+def test_binding_that_no_dose_displaces_is_reported():
+    table = study(0.05)
+    assert not fit_occupancy(table, PHNO).notes
+    assert "fits poorly" in fit_occupancy(table.assign(BPND=table["BPND"] + 0.2), PHNO).notes[0]
+
+
 def test_two_values_give_no_interval():
     pair = study(0.1).query("subject == '03' and scan != 'pet1' and region == 'GP'")
     assert fit_occupancy(pair, Emax()).ec50["status"][0] == "not identified"

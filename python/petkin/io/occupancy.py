@@ -1,5 +1,6 @@
 """The tables of an occupancy study: regional outcomes and concentrations in, results out."""
 
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
@@ -27,10 +28,11 @@ def read_outcomes(path: str | PathLike[str]) -> pd.DataFrame:
     return _columns(table, ("subject", "scan", "region"), (*_PER_SCAN, *_OUTCOMES))
 
 
-def read_concentrations(path: str | PathLike[str]) -> pd.DataFrame:
+def read_concentrations(path: str | PathLike[str], needed: Sequence[str]) -> pd.DataFrame:
     """A row for each subject and scan, with the ``line`` of the file that it is on."""
     table = read_table(path)
-    table.column(*_HEADINGS["concentration"])
+    for name in needed:
+        table.column(*_HEADINGS.get(name, (name,)))
     return _columns(table, ("subject", "scan"), _PER_SCAN).assign(line=table.lines)
 
 

@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 ENDS = np.array([0.025, 0.975])
 DRAWS = 1000
+#: The Student t at which an offset that the model lacks is reported.
+MISFIT = 4.0
 _STATUS = {
     (True, True): "identified",
     (True, False): "not identified: only a lower bound",
@@ -112,6 +114,12 @@ def fit_occupancy(
     for site, status in zip(ec50["site"], ec50["status"], strict=True):
         if status != "identified":
             notes.append(f"With these doses the EC50 at {site} is {status}.")
+    offset, t = fit.offset()
+    if abs(t) > MISFIT and abs(offset) > 0.01:
+        notes.append(
+            f"The model fits poorly: a BPND of about {offset:.2f} is displaced by no dose. Partial "
+            "volume or a poor reference region does this, and biases EC50 beyond its interval."
+        )
     for note in notes:
         logger.warning(note)
     return OccupancyFit(

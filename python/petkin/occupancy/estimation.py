@@ -105,6 +105,19 @@ class Estimation:
             for row in covariance
         ]
 
+    def offset(self) -> tuple[float, float]:
+        """The BPND that no dose displaces, which the model takes as 0, and its Student's t."""
+        at, design = self.best, self.design
+        unit = 1 / self.scale if design.data.outcome == "BPND" else at.vnd * ~design.is_reference
+        column = np.broadcast_to(unit, self.values.shape)
+        columns = np.stack([column, self.values - at.terms.offset], axis=-1)
+        products = at.model.products(
+            *at.model.split(np.concatenate([self._jacobian(at), columns], axis=-1))
+        )
+        covariance = _inverse(products[:-1, :-1])
+        size = covariance[-1] @ products[:-1, -1]
+        return size, size / np.sqrt(covariance[-1, -1])
+
     def _terms(self, parameters: Floats) -> Terms:
         terms = self.design.terms(parameters)
         return terms._replace(offset=terms.offset / self.scale)

@@ -1,0 +1,55 @@
+"""Partial volume correction of regional curves, by the geometric transfer matrix (Rousset 1998)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from petkin._types import Floats
+from petkin.errors import InputError
+from petkin.frames import Frames
+from petkin.regions import Labels, RegionalCurves, mean_curve, regional_curves
+from petkin.resample import smooth
+from petkin.scan import Scan
+
+MAX_REGIONS = 2000
+_AT_ONCE = 16
+
+
+def corrected_curves(
+    scan: Scan, labels: Labels, fwhm: ArrayLike, *, threads: int | None = None
+) -> RegionalCurves:
+    """As `regional_curves`, with the blur between regions undone.
+
+    `fwhm` is the image's resolution in mm: one value, or one for each array axis. Each region is
+    taken to be uniform, and so is all that has no label.
+    """
+    labels = labels.on_grid_of(scan, threads=threads)
+    curves = regional_curves(scan, labels, threads=threads)
+    if len(curves) > MAX_REGIONS:
+        raise InputError(f"partial volume is corrected for up to {MAX_REGIONS:,} regions")
+    numbers, measured = list(curves.labels.values()), list(curves.values())
+    unlabelled = labels.data == 0
+    if unlabelled.any():
+        numbers.append(0)
+        measured.append(mean_curve(scan, unlabelled, threads=threads))
+
+    def spill(sources: list[int]) -> Floats:
+        """How much of each source's activity is seen in each region."""
+        masks = np.equal.outer(sources, labels.data.T).T.view(np.uint8)
+        frames = Frames(np.arange(len(sources)), np.ones(len(sources)))
+        blurred = Scan(smooth(masks, scan.affine, fwhm, threads=threads), scan.affine, frames)
+        seen = list(regional_curves(blurred, labels, threads=threads).values())
+        if unlabelled.any():
+            seen.append(mean_curve(blurred, unlabelled, threads=threads))
+        return np.array(seen)
+
+    transfer = np.hstack(
+        [spill(numbers[i : i + _AT_ONCE]) for i in range(0, len(numbers), _AT_ONCE)]
+    )
+    values = np.array(measured)
+    # A region that has left the field of view drops out of that frame.
+    for frame in values.T:
+        known = np.isfinite(frame)
+        part = transfer[np.ix_(known, known)]
+        frame[known] = np.linalg.solve(part / part.sum(axis=1, keepdims=True), frame[known])
+    curves.update(zip(list(curves), values, strict=False))
+    return curves
