@@ -28,6 +28,7 @@ class Errors:
     outcome: str = "BPND"
     reference: bool = True
     subjects: int = 8
+    reference_bias: float = 0.0
 
 
 CASES = {
@@ -40,6 +41,7 @@ CASES = {
     "uncertain concentration": Errors(additive=0.03, proportional=0.06, concentration=0.25),
     "3 outliers": Errors(additive=0.03, proportional=0.07, outliers=3),
     "4 subjects": Errors(additive=0.03, proportional=0.07, subjects=4),
+    "reference 15% low": Errors(additive=0.03, proportional=0.07, reference_bias=-0.15),
     "VT": Errors(proportional=0.05, shared=0.08, outcome="VT"),
     "VT, no reference": Errors(proportional=0.04, outcome="VT", reference=False),
 }
@@ -64,7 +66,7 @@ def simulate(errors: Errors, random: np.random.Generator) -> pd.DataFrame:
         sd = sd * random.lognormal(0, 0.7, sd.shape)
     values = random.normal(truth, sd)
     if errors.outcome == "BPND":
-        values = (1 + values) * shared - 1
+        values = (1 + values) * shared / (1 + errors.reference_bias) - 1
     wild = random.choice(values.size, errors.outliers, replace=False)
     values.flat[wild] *= random.uniform(2.5, 15, errors.outliers)
     index = pd.MultiIndex.from_product([range(count), range(3), regions])

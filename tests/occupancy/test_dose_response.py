@@ -108,10 +108,14 @@ def test_a_drug_that_blocks_all_or_nothing_gives_a_bound(model, left, bound):
     assert set(fit.ec50["status"]) == {f"not identified: only {bound} bound"}
 
 
-def test_binding_that_no_dose_displaces_is_reported():
+def test_a_reference_whose_vt_is_too_low_does_not_bias_the_ec50s():
     table = study(0.05)
-    assert not fit_occupancy(table, PHNO).notes
-    assert "fits poorly" in fit_occupancy(table.assign(BPND=table["BPND"] + 0.2), PHNO).notes[0]
+    assert "VND_ratio" not in fit_occupancy(table, PHNO).ec50
+    table["BPND"] = (1 + table["BPND"]) * 1.2 - 1
+    fit = fit_occupancy(table, PHNO)
+    assert fit.ec50["VND_ratio"][0] == pytest.approx(1.2, abs=0.04)
+    np.testing.assert_allclose(fit.ec50["EC50"], [10, 539], rtol=0.15)
+    assert ec50(table, weighted=False)[1] > 1.15 * 539
 
 
 def test_two_values_give_no_interval():

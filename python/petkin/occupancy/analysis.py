@@ -60,7 +60,7 @@ class Settings:
         mass, bound = self.mass, self.reference_binding
         if self.model == "two-site":
             return TwoSite(self.fractions, self.tracer, mass=mass, reference_binding=bound)
-        return Emax(self.fit_emax, mass=mass, reference_binding=bound)
+        return Emax(extended=self.fit_emax, mass=mass, reference_binding=bound)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -67,8 +68,13 @@ class ReferenceBinding:
 
 @dataclass(frozen=True, kw_only=True)
 class Competition(ABC):
-    """A model's parameters are the log EC50 of each site, then any others."""
+    """A model's parameters are the log EC50 of each site and, if `extended`, its `extra` one.
 
+    That one is otherwise 1. The fit extends a model by itself when the data reject 1.
+    """
+
+    extra: ClassVar[str]
+    extended: bool = False
     mass: TracerMass | None = None
     reference_binding: ReferenceBinding | None = None
 
@@ -76,9 +82,8 @@ class Competition(ABC):
     @abstractmethod
     def sites(self) -> tuple[str, ...]: ...
 
-    @property
-    def other_ranges(self) -> list[tuple[float, float]]:
-        return []
+    def vnd_ratio(self, parameters: Floats) -> float:
+        return 1.0
 
     @abstractmethod
     def first_site_share(self, regions: Sequence[str]) -> Floats: ...
@@ -95,9 +100,11 @@ class TwoSite(Competition):
     """Two receptors with an EC50 each (equation 6 of Jiao et al.).
 
     `fractions` gives each region's share of binding at the first site. With ``tracer="PHNO"``, the
-    regions that it leaves out take the paper's D3 fractions.
+    regions that it leaves out take the paper's D3 fractions. The extra parameter is the other
+    regions' VND over the reference's, which partial volume moves from 1.
     """
 
+    extra = "VND_ratio"
     fractions: Mapping[str, float] | None = None
     tracer: str | None = None
 
@@ -114,6 +121,9 @@ class TwoSite(Competition):
     def sites(self) -> tuple[str, ...]:
         return ("D3", "D2") if self.tracer else ("site1", "site2")
 
+    def vnd_ratio(self, parameters: Floats) -> float:
+        return parameters[2] if self.extended else 1.0
+
     def first_site_share(self, regions: Sequence[str]) -> Floats:
         preset = PHNO_FRACTIONS if self.tracer else {}
         shares = {name: preset.get(phno_region(name) or "") for name in regions}
@@ -129,26 +139,19 @@ class TwoSite(Competition):
     def available(
         self, parameters: Floats, share: Floats | float, drug: Floats, tracer: Floats | float
     ) -> Floats:
-        first, second = np.exp(parameters)
+        first, second = np.exp(parameters[:2])
         return share / (1 + drug / first + tracer) + (1 - share) / (1 + drug / second)
 
 
 @dataclass(frozen=True)
 class Emax(Competition):
-    """One receptor: occupancy is Emax C / (C + EC50).
+    """One receptor: occupancy is Emax C / (C + EC50), with Emax as the extra parameter."""
 
-    Emax is fitted with `fit_emax`, or when the data reject full occupancy. Otherwise it is 1.
-    """
-
-    fit_emax: bool = False
+    extra = "Emax"
 
     @property
     def sites(self) -> tuple[str, ...]:
         return ("target",)
-
-    @property
-    def other_ranges(self) -> list[tuple[float, float]]:
-        return [(0.0, 2.0)] * self.fit_emax
 
     def first_site_share(self, regions: Sequence[str]) -> Floats:
         return np.ones(len(regions))
@@ -156,6 +159,6 @@ class Emax(Competition):
     def available(
         self, parameters: Floats, share: Floats | float, drug: Floats, tracer: Floats | float
     ) -> Floats:
-        emax = parameters[1] if self.fit_emax else 1.0
+        emax = parameters[1] if self.extended else 1.0
         drug = drug / np.exp(parameters[0])
         return np.ones_like(share) * (1 - emax * drug / (1 + drug + tracer)) / (1 + tracer)

@@ -45,9 +45,10 @@ class Design:
         if bound := self.model.reference_binding:
             left = self.model.available(parameters, bound.fraction, drug, tracer)
             reference = reference + bound.bpnd * left
+        ratio = self.model.vnd_ratio(parameters)
         if self.data.outcome == "BPND":
-            return Terms(shape / reference, np.zeros_like(shape), 1 / reference - 1)
-        level = np.where(self.is_reference, reference, 1.0)
+            return Terms(shape / reference, np.zeros_like(shape), ratio / reference - 1)
+        level = np.where(self.is_reference, reference, ratio)
         return Terms(shape * ~self.is_reference, level, np.zeros_like(drug))
 
     def _tracer_over_ed50(self) -> Floats:

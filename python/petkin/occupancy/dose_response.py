@@ -27,8 +27,8 @@ logger = logging.getLogger(__name__)
 
 ENDS = np.array([0.025, 0.975])
 DRAWS = 1000
-#: The Student t at which an offset that the model lacks is reported.
-MISFIT = 4.0
+#: A model is extended when the interval between these leaves out 1.
+TEST = np.array([0.0025, 0.9975])
 _STATUS = {
     (True, True): "identified",
     (True, False): "not identified: only a lower bound",
@@ -45,7 +45,7 @@ class OccupancyFit:
     ----------
     ec50 : DataFrame
         ``site``, ``EC50``, ``EC50_low``, ``EC50_high`` and ``status``. Where the doses set no
-        bound, that end is 0 or infinite and the status says so. ``Emax`` too, if it was fitted.
+        bound, that end is 0 or infinite and the status says so. The extra parameter too, if fitted.
     occupancy : DataFrame
         Each site's occupancy in each scan, as the model gives it for that concentration.
     values : DataFrame
@@ -90,7 +90,7 @@ def fit_occupancy(
     regions : collection of str, optional
         The regions to fit, by default all grey matter.
     weighted : bool
-        False is the fit of Jiao et al.: equal weights, no shared errors, no search for outliers.
+        False is the fit of Jiao et al.: equal weights, and no shared errors, outliers or extension.
     exclude_above : float, optional
         Leave out any BPND above this. Jiao et al. used 10.
     """
@@ -114,12 +114,6 @@ def fit_occupancy(
     for site, status in zip(ec50["site"], ec50["status"], strict=True):
         if status != "identified":
             notes.append(f"With these doses the EC50 at {site} is {status}.")
-    offset, t = fit.offset()
-    if abs(t) > MISFIT and abs(offset) > 0.01:
-        notes.append(
-            f"The model fits poorly: a BPND of about {offset:.2f} is displaced by no dose. Partial "
-            "volume or a poor reference region does this, and biases EC50 beyond its interval."
-        )
     for note in notes:
         logger.warning(note)
     return OccupancyFit(
@@ -179,18 +173,22 @@ def _check_doses(design: Design) -> list[str]:
 
 
 def _estimate(design: Design, weighted: bool, notes: list[str]) -> Estimation:
-    model = design.model
-    if not isinstance(model, Emax):
+    model, sites = design.model, len(design.model.sites)
+    # Without a reference region, each subject's VND takes up any ratio.
+    idle = isinstance(model, TwoSite) and design.data.outcome == "VT" and not design.reference
+    if model.extended or idle or not weighted:
         return Estimation(design, weighted=weighted)
-    free = Design(replace(model, fit_emax=True), design.data, design.reference)
-    partial = Estimation(free, weighted=weighted)
-    if model.fit_emax:
-        return partial
-    covariance, doubts = partial.uncertainty()
-    emax = Profile(partial, 1, np.sqrt(covariance[1, 1]), doubts[1])
-    if emax.quantile(0.995) < 1:
-        notes.append("The data reject full occupancy, so Emax was fitted too.")
-        return partial
+    wider = Design(replace(model, extended=True), design.data, design.reference)
+    extended = Estimation(wider, weighted=weighted)
+    covariance, doubts = extended.uncertainty()
+    extra = Profile(extended, sites, np.sqrt(covariance[sites, sites]), doubts[sites])
+    low, high = extra.quantile(TEST)
+    if low > 1.001 or high < 0.999:
+        notes.append(
+            f"The data reject {model.extra} = 1, so it was fitted too: {extra.estimate:.2f}. "
+            "Partial volume or a poor reference region can cause this."
+        )
+        return extended
     return Estimation(design, weighted=weighted)
 
 
@@ -207,9 +205,9 @@ def _ec50_table(model: Competition, profiles: list[Profile]) -> pd.DataFrame:
     for site, profile in zip(model.sites, profiles, strict=False):
         low, high = np.exp(profile.quantile(ENDS))
         row = {"site": site, "EC50": np.exp(profile.estimate), "EC50_low": low, "EC50_high": high}
-        for emax in profiles[len(model.sites) :]:
-            ends = emax.quantile(ENDS)
-            row |= {"Emax": emax.estimate, "Emax_low": max(ends[0], 0), "Emax_high": ends[1]}
+        for extra in profiles[len(model.sites) :]:
+            ends, name = extra.quantile(ENDS), model.extra
+            row |= {name: extra.estimate, f"{name}_low": max(ends[0], 0), f"{name}_high": ends[1]}
         rows.append(row | {"status": _STATUS[bool(low > 0), bool(high < np.inf)]})
     return pd.DataFrame(rows)
 

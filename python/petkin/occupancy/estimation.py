@@ -50,7 +50,7 @@ class Estimation:
         doses = np.log(design.concentration[design.concentration > 0])
         self._doses = (doses.min(), doses.max())
         ranges = [(doses.min() - REACH, doses.max() + REACH)] * self._sites
-        self.lower, self.upper = np.transpose([*ranges, *design.model.other_ranges])
+        self.lower, self.upper = np.transpose(ranges + [(0.0, 3.0)] * design.model.extended)
         sd = data.sd / self.scale if weighted and data.sd is not None else None
         self.noise = Noise(data.shape, sd, learn=weighted)
         self._start()
@@ -104,19 +104,6 @@ class Estimation:
             self.noise.doubt(self.best.model, left, self.used, noise @ row, u @ row)
             for row in covariance
         ]
-
-    def offset(self) -> tuple[float, float]:
-        """The BPND that no dose displaces, which the model takes as 0, and its Student's t."""
-        at, design = self.best, self.design
-        unit = 1 / self.scale if design.data.outcome == "BPND" else at.vnd * ~design.is_reference
-        column = np.broadcast_to(unit, self.values.shape)
-        columns = np.stack([column, self.values - at.terms.offset], axis=-1)
-        products = at.model.products(
-            *at.model.split(np.concatenate([self._jacobian(at), columns], axis=-1))
-        )
-        covariance = _inverse(products[:-1, :-1])
-        size = covariance[-1] @ products[:-1, -1]
-        return size, size / np.sqrt(covariance[-1, -1])
 
     def _terms(self, parameters: Floats) -> Terms:
         terms = self.design.terms(parameters)

@@ -32,12 +32,13 @@ def _add_competition(page: Page, fit: OccupancyFit, units: str) -> None:
     page.section("EC50")
     for note in fit.notes:
         page.warning(note)
-    emax = {"Emax": _intervals(fit.ec50, "Emax")} if "Emax" in fit.ec50 else {}
+    name = fit.model.extra
+    extra = {name: _intervals(fit.ec50, name)} if fit.model.extended else {}
     page.table(
         {
             "Site": fit.ec50["site"],
             f"EC50{units}": _intervals(fit.ec50, "EC50"),
-            **emax,
+            **extra,
             "Status": fit.ec50["status"],
         },
         "With 95% intervals. All regions and subjects are fitted together.",
