@@ -53,7 +53,7 @@ DAMAGES = {
 }
 
 
-@pytest.mark.parametrize("command", ["tacs", "fit"])
+@pytest.mark.parametrize("command", ["tacs", "fit", "moco"])
 @pytest.mark.parametrize("fault", [*DAMAGES, "frames"])
 def test_a_bad_image_ends_with_status_2_and_no_output(tmp_path, capsys, command, fault):
     path = write_scan(tmp_path, activity()[..., : 4 if fault == "frames" else 5])
