@@ -47,7 +47,10 @@ def experiment(count):
             low, high = fit.interval("K1")
             yield pd.DataFrame(
                 {
-                    "noise": noise, "method": method, "state": state, "level": LEVELS,
+                    "noise": noise,
+                    "method": method,
+                    "state": state,
+                    "level": LEVELS,
                     "coverage": 100 * np.mean((low <= truth["K1"]) & (truth["K1"] <= high), axis=1),
                     "bias": 100 * (np.nanmean(fit.estimate["K1"], axis=1) / truth["K1"] - 1),
                     "scatter": np.nanstd(fit.estimate["K1"], axis=1),

@@ -67,6 +67,7 @@ class ActiveSet {
       for (int i = 0; i < size; ++i) excess -= coefficient[i] * columns_(next, i);
       atom[size] = next;
       columns_.col(size) = gram_column(next);
+      columns_(next, size) *= 1 + kRidge;
       coefficient = admit(excess);
     }
   }
@@ -76,6 +77,8 @@ class ActiveSet {
   static constexpr double kTolerance = 1e-8;
   /// An atom that the active ones span is then simply exchanged for one of them.
   static constexpr double kSmallestPivot = 1e-11;
+  /// Without it, rounding would decide the fit of more than about eight given atoms.
+  static constexpr double kRidge = 1e-8;
 
   /// Borders the inverse with the atom in slot `size`. Returns the minimum if no sign changes.
   PerSlot admit(double excess) {

@@ -48,11 +48,16 @@ class Batch {
     status = select(where & (status == as_float(Status::kSound)), as_float(verdict), status);
   }
 
-  /// The noise level, from the weighted sum of squared residuals and what that sum would be at
-  /// level 1. `energy` is that sum for the curve itself: a fit must explain three SDs' worth of it.
+  /// A fit must explain three noise SDs' worth of its curve. `squares` and `energy` are the
+  /// weighted sums of squares of the residuals and of the curve.
+  PETKIN_INLINE void require_signal(const Lanes& squares, const Lanes& energy) {
+    flag((energy - squares) * degrees_of_freedom <= 9.0F * squares, Status::kNoSignal);
+  }
+
+  /// `expected` is what `squares` would be at level 1.
   PETKIN_INLINE Lanes noise_level(const Lanes& squares, const Lanes& expected,
                                   const Lanes& energy) {
-    flag((energy - squares) * degrees_of_freedom <= 9.0F * squares, Status::kNoSignal);
+    require_signal(squares, energy);
     // Residuals under 1e-6 of the curve are rounding.
     return (squares + 1e-12F * energy) / expected;
   }

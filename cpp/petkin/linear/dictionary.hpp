@@ -47,14 +47,6 @@ class Dictionary {
                  non_negative);
   }
 
-  /// Least squares on the given atoms.
-  void fit_exactly(const Eigen::VectorXd& curve, const Eigen::VectorXd& weights,
-                   std::span<const int> chosen, ActiveSet& active) const {
-    active.solve_exactly(
-        correlate([&](Index k) { return weights[k] * curve[k]; }),
-        [&](int j) { return gram_column(j, weights); }, chosen);
-  }
-
   /// The sum of the active atoms, each times its entry of `amounts`.
   void combine(const ActiveSet& active, const ActiveSet::PerSlot& amounts,
                Eigen::VectorXd& curve) const {
@@ -62,7 +54,6 @@ class Dictionary {
     for (int i = 0; i < active.size; ++i) curve += amounts[i] * shapes.col(active.atom[i]);
   }
 
- private:
   template <class Sample>
   PerAtom correlate(const Sample& sample) const {
     PerAtom total = PerAtom::Zero();
@@ -74,6 +65,7 @@ class Dictionary {
     return correlate([&](Index k) { return weights[k] * atoms(atom, k); });
   }
 
+ private:
   Eigen::VectorXd weights_;
   Eigen::Matrix<double, kMaxAtoms, kMaxAtoms> gram_;
 };

@@ -1,7 +1,8 @@
 // Basis pursuit as a kinetic model (Gunn et al. 2002): the data choose how many compartments.
 //
 // A curve is a share of one measured curve, plus a few of many exponentials convolved with the
-// input. The penalty follows each curve's own noise, and its shrinkage is taken back afterwards.
+// input. The penalty follows each curve's own noise. The compartments that pursuit finds are then
+// fitted without it.
 #pragma once
 
 #include <vector>
