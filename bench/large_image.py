@@ -90,7 +90,7 @@ class TimedVoxels:
 
 
 def compare_with_one_piece(folder):
-    """The rate in slabs, file time aside, beside that of the same fit in memory and in one piece."""
+    """The rate in slabs, file time aside, beside that of the same fit in one piece."""
     file = io.open_scan(folder / NAMES[0])
     file.data = TimedVoxels(file.data)
     started = time.perf_counter()
