@@ -37,7 +37,7 @@ class LeastSquares {
 
 class MutualInformation {
  public:
-  static constexpr int kBins = 40;
+  static constexpr int kBins = 64;
   using Table = std::array<float, Index{kBins} * kBins>;
 
   explicit MutualInformation(std::span<const Pair> pairs);

@@ -79,9 +79,10 @@ PaddedVolume weights_of(std::span<const PaddedVolume> images, const PaddedVolume
     count += read(counted, run);
   });
   weights.convolve(window, kAlone);
-  // Without a floor, a region that was set to zero would outweigh all the rest.
+  // Without a floor, a region that was set to zero would outweigh all the rest. One image gives
+  // a far rougher local variance than many, and so takes a higher floor.
   const float typical = sum(total) / std::max(sum(count), 1.0F);
-  const float floor = 0.03F * typical * typical + 1e-6F;
+  const float floor = (images.size() == 1 ? 1.0F : 0.03F) * typical * typical + 1e-6F;
   for_each_run(counted.shape(), [&](const Shape& run) {
     write(weights, run,
           select(read(counted, run) > 0.0F, 1.0F / (read(weights, run) + floor), 0.0F));
@@ -169,7 +170,7 @@ std::vector<Products> group_products(const Group& group, const Execution& execut
     write(counted, run, select(inner, min(read(counted, run), 1.0F), 0.0F));
   });
 
-  const auto window = gaussian(group, 1.2);
+  const auto window = gaussian(group, 1.5);
   std::vector<Products> results(2 * components);
   parallel_for(2 * components, 1, execution, [&](const Chunk& chunk) {
     const std::span<const PaddedVolume> images = details[chunk.begin / components];

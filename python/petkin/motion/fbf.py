@@ -10,8 +10,8 @@ from petkin.motion.rigid import align
 from petkin.motion.temporal import Path, smooth_path
 from petkin.resample import Image, smooth
 
-#: The FWHM of smoothing, in spacings.
-_SMOOTHING = 1.5
+_SHARPENING = 0.3
+_EXCESS_VARIANCE = 1.5
 
 
 def frame_by_frame(pyramid: Pyramid, head: Head, start: Floats, reference: int) -> Path:
@@ -27,15 +27,25 @@ def register_frames(
     fixed: Floats, moving: Image, start: Floats, head: Head, pyramid: Pyramid
 ) -> tuple[Floats, Floats]:
     """Each frame's transform and its precision. `fixed` lies on the head's box."""
-    fwhm, threads = _SMOOTHING * pyramid.spacing, pyramid.threads
     found = align(
-        head.masked(smooth(fixed, head.affine, fwhm, threads=threads)),
-        Image(smooth(*moving, fwhm, threads=threads), moving.affine),
+        head.masked(_sharpened(Image(fixed, head.affine), pyramid)),
+        Image(_sharpened(moving, pyramid), moving.affine),
         start,
         head.centre,
         cost="mutual information",
-        threads=threads,
+        threads=pyramid.threads,
     )
     # In noise alone the optimiser finds a false match, and finds it with some confidence.
-    lost = (expected_error(found.precision, head.moments) > pyramid.spacing)[:, None, None]
-    return np.where(lost, start, found.transforms), np.where(lost, 0, found.precision)
+    error = expected_error(found.precision, head.moments)[:, None, None]
+    lost = error > 2 * pyramid.spacing
+    # The precision allows for no change of contrast, which is greatest in the emptiest frames.
+    excess = _EXCESS_VARIANCE + (error / np.median(error)) ** 2 / 2
+    return np.where(lost, start, found.transforms), np.where(lost, 0, found.precision / excess)
+
+
+def _sharpened(image: Image, pyramid: Pyramid) -> Floats:
+    """Undo the blur of shrinking and interpolation: edges stay put when the contrast changes."""
+    result = smooth(*image, 2 * pyramid.spacing, threads=pyramid.threads)
+    result *= -_SHARPENING / (1 + _SHARPENING)
+    result += image.data
+    return result

@@ -96,6 +96,4 @@ class Head:
     def aligned(self, image: Image, transforms: Floats, threads: int | None) -> Floats:
         """The frames on the box, each brought back by its transform."""
         to_source = np.linalg.inv(image.affine) @ transforms @ self.affine
-        return resample(
-            image.data, to_source, self.mask.shape, interpolation="linear", threads=threads
-        )
+        return resample(image.data, to_source, self.mask.shape, threads=threads)

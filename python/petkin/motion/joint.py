@@ -16,6 +16,9 @@ from petkin.motion.head import Head
 _DERIVATIVES = 12
 #: Blocks and the two levels of detail are not quite independent, so their scatter is too small.
 _DEPENDENCE = 1.5
+# The weights fall where a misalignment adds to an image, so the score answers to motion by only
+# this share of what fixed weights would give: for one component, and for all residuals pooled.
+_SLOPE_OF_ONE, _SLOPE_OF_POOL = 0.7, 0.85
 
 
 def joint_evidence(
@@ -44,7 +47,8 @@ def joint_evidence(
         trust = np.repeat(1 - 1 / np.maximum(signal_and_noise, 1), 6)
         for searched, (total, blocks, _) in enumerate(detail, 1):
             images = frames if searched == count else 1
-            used = trust * (np.arange(_DERIVATIVES) < 6 * searched)
+            slope = _SLOPE_OF_POOL if searched == count else _SLOPE_OF_ONE
+            used = slope * trust * (np.arange(_DERIVATIVES) < 6 * searched)
             gram, found, variance = _search(total, blocks, searched, images)
             weight = min(images, spare) / (_DEPENDENCE * variance)
             information[searched] += weight * gram * np.outer(used, used)

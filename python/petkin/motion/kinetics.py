@@ -14,7 +14,7 @@ _RATE_COUNT = 12
 _FASTEST_RATE = 3.0
 _MU_CHOICES = (0.25, 1.0, 4.0, 16.0)
 _MODEL_CURVES = 4
-_MISSED_CURVES = 2
+_MISSED_CURVES = 1
 
 
 @dataclass(frozen=True)

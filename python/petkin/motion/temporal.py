@@ -17,6 +17,9 @@ from petkin.motion.pose import expected_error, levers, matrix_pose, pose_matrix
 
 _DEGREES_OF_FREEDOM = 2.0
 _ROUNDS = 12
+_DAMPING = 0.6
+#: The variances, in mm2, that a step may have.
+_VARIANCES = np.geomspace(1e-6, 1e3, 40)
 # A step's log variance (mm2) is a line in the log of the time that it spans, counted in 2 minutes.
 _USUAL_LINE = np.array([np.log(0.1**2), 1.0])
 _LINE_PRECISION = np.diag([3.0**-2, 0.7**-2])
@@ -46,24 +49,20 @@ def smooth_path(
     steps = matrix_pose(np.linalg.inv(transforms[:-1]) @ transforms[1:], centre) * lever
     design = np.c_[np.ones(len(steps)), np.log(np.diff(frames.mid) / 120)]
 
-    # Begin loosely, so that a real step is seen before the prior can smooth it away.
+    # Each step's prior is a Gaussian whose variance is unknown. Begin loosely, and let each round
+    # take every variance towards what the rest of the scan says of it.
     line, shape = np.array([np.log(0.3**2), 1.0]), np.eye(6)
-    variance = np.full(len(steps), 1.0)
+    variance = np.ones(len(steps))
     for _ in range(_ROUNDS):
-        inverse_shape = np.linalg.inv(shape)
-        stiffness = inverse_shape / variance[:, None, None]
+        stiffness = np.linalg.inv(shape) / variance[:, None, None]
         change, covariance, step_covariance = evidence.posterior(steps, stiffness, reference)
         moved = steps + np.diff(change, axis=0)
-        # How many of a step's six numbers the images determine.
-        measured = np.clip(6 - np.sum(stiffness * step_covariance, axis=(1, 2)), 0, 6)
-        squared = np.sum(moved @ inverse_shape * moved, axis=1)
-        second_moments = moved[:, :, None] * moved[:, None, :] + step_covariance
-
-        line = _better_line(line, design, squared, measured)
-        variance = _step_variance(np.exp(design @ line), squared, measured)
-        directions = second_moments / np.sum(inverse_shape * second_moments, (1, 2), keepdims=True)
-        shape = 6 * directions.sum(axis=0) + _EVEN_STEPS * np.eye(6)
-        shape /= np.linalg.det(shape) ** (1 / 6)
+        likelihood, precision = _likelihood_of_variances(moved, step_covariance, shape, variance)
+        line = _better_line(line, design, likelihood, precision)
+        # The one variance that shrinks a step as much as all the likely ones do on average.
+        weights = _probabilities(design @ line, likelihood) / (1 + np.outer(precision, _VARIANCES))
+        variance *= (weights @ _VARIANCES / weights.sum(axis=1) / variance) ** _DAMPING
+        shape = _better_shape(shape, moved[:, :, None] * moved[:, None, :] + step_covariance)
 
     return Path(
         transforms @ pose_matrix(change / lever, centre),
@@ -72,18 +71,47 @@ def smooth_path(
     )
 
 
-def _step_variance(usual: Floats, squared: Floats, measured: Floats) -> Floats:
-    return (_DEGREES_OF_FREEDOM * usual + squared) / (_DEGREES_OF_FREEDOM + measured)
+def _likelihood_of_variances(
+    steps: Floats, covariance: Floats, shape: Floats, variance: Floats
+) -> tuple[Floats, Floats]:
+    """Take each step's own prior out of its posterior.
+
+    Returns the log likelihood of each of `_VARIANCES`, and how precisely the step is measured.
+    """
+    whiten = np.linalg.inv(np.linalg.cholesky(shape))
+    spread, axes = np.linalg.eigh(whiten @ covariance @ whiten.T)
+    spread = np.clip(spread, 1e-12, variance[:, None])
+    precision = 1 / spread - 1 / variance[:, None]
+    pull = np.einsum("kij,ki->kj", axes, steps @ whiten.T) / spread
+    widening = 1 + precision[..., None] * _VARIANCES
+    terms = pull[..., None] ** 2 * _VARIANCES / widening - np.log(widening)
+    return terms.sum(axis=1) / 2, precision.mean(axis=1)
 
 
-def _better_line(line: Floats, design: Floats, squared: Floats, measured: Floats) -> Floats:
+def _probabilities(log_usual: Floats, likelihood: Floats) -> Floats:
+    """Of each of `_VARIANCES` for each step, under the inverse gamma prior of Student's t."""
+    ratio = np.exp(log_usual)[:, None] / _VARIANCES
+    logs = likelihood + _DEGREES_OF_FREEDOM / 2 * (np.log(ratio) - ratio)
+    odds = np.exp(logs - logs.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _better_line(line: Floats, design: Floats, likelihood: Floats, precision: Floats) -> Floats:
     """One step of Fisher scoring."""
     usual = np.exp(design @ line)
     half = _DEGREES_OF_FREEDOM / 2
-    score = half * (1 - usual / _step_variance(usual, squared, measured))
+    score = half * (1 - usual * (_probabilities(design @ line, likelihood) @ (1 / _VARIANCES)))
+    measured = 6 * usual * precision / (1 + usual * precision)
     information = half * measured / (_DEGREES_OF_FREEDOM + measured)
     step = np.linalg.solve(
         design.T * information @ design + _LINE_PRECISION,
         design.T @ score - _LINE_PRECISION @ (line - _USUAL_LINE),
     )
-    return line + step / max(1, np.abs(design @ step).max())
+    return line + step / max(1, np.abs(design @ step).max() / 1.5)
+
+
+def _better_shape(shape: Floats, second_moments: Floats) -> Floats:
+    """The covariance of the steps' directions, with a determinant of 1."""
+    sizes = np.sum(np.linalg.inv(shape) * second_moments, axis=(1, 2), keepdims=True)
+    shape = 6 * np.sum(second_moments / sizes, axis=0) + _EVEN_STEPS * np.eye(6)
+    return shape / np.linalg.det(shape) ** (1 / 6)
