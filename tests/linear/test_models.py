@@ -14,6 +14,8 @@ from fitting.scenarios import (
     plasma_curve,
     reference_curve,
 )
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import petkin
 from petkin import InputError, Status
@@ -131,6 +133,13 @@ def test_pure_noise_is_seldom_called_sound(case):
     assert np.mean(petkin.fit(case.model, noise).status == Status.SOUND) < 0.1
 
 
+@pytest.mark.parametrize("kind", [petkin.Logan, petkin.MA1, petkin.Patlak])
+def test_an_early_spike_before_pure_noise_is_seldom_called_sound(kind):
+    noise = np.random.default_rng(0).normal(size=(1000, len(BRAIN)))
+    noise[:, 15] += 100
+    assert np.mean(petkin.fit(kind(BRAIN, BLOOD, t_star=1200), noise).status == Status.SOUND) < 0.15
+
+
 def test_a_frame_that_is_left_out_has_no_say(case):
     spoilt, missing = np.tile(case.curve, (2, 1))
     spoilt[[13, 20]], missing[[13, 20]] = 1e4, np.nan
@@ -175,3 +184,27 @@ def test_the_reference_region_has_no_binding(name):
     fit = petkin.fit(MODELS[name](BRAIN, REFERENCE), [REFERENCE, 2 * REFERENCE, TARGET])
     np.testing.assert_allclose(fit.estimate["BPND"], [0, 1, 1.5], atol=0.01)
     assert not fit.status.any()
+
+
+@given(
+    name=st.sampled_from(list(CASES)),
+    count=st.integers(8, 40),
+    seed=st.integers(0, 1000),
+    nan_is_missing=st.booleans(),
+)
+@settings(max_examples=100)
+def test_any_frames_and_values_give_numbers_or_a_status(name, count, seed, nan_is_missing):
+    random = np.random.default_rng(seed)
+    duration, gap = random.uniform(1, 600, count), random.choice([0, 0, 0, 150], count)
+    frames = petkin.Frames((duration + gap).cumsum() - duration - 20, duration, 1200)
+    curves = random.normal(1, 1, (17, count)) * 10.0 ** random.integers(-30, 30, (17, 1))
+    curves[:9] = np.interp(frames.mid, BRAIN.mid, CASES[name][1]) * random.normal(
+        1, 0.1, (9, count)
+    )
+    curves[random.random(curves.shape) < 0.03] = random.choice([np.nan, np.inf, 0, -1e38])
+    kind = MODELS[name]
+    source = BLOOD if kind.needs_blood else np.interp(frames.mid, BRAIN.mid, REFERENCE)
+    fit = petkin.fit(kind(frames, source), curves, nan_is_missing=nan_is_missing)
+    kept, main = np.isin(fit.status, [0, 4]), kind.parameters[0]
+    np.testing.assert_array_equal(np.isfinite(fit.estimate[main] + fit.sd[main]), kept)
+    assert np.isnan(fit.curves()[~kept]).all()

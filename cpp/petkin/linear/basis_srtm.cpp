@@ -107,8 +107,8 @@ class Solver {
 
     const Lanes squares = max(left - amplitude * explained, 1e-7F * left);
     const Lanes energy = left + shares.curve * shares.curve * gram(0, 0);
-    const Lanes level =
-        batch_.noise_level(squares, expected - trace_of_product(inverse, spread), energy);
+    batch_.require_signal(squares, energy);
+    const Lanes level = noise_level(squares, expected - trace_of_product(inverse, spread), energy);
     const Symmetric<3> covariance = sandwich(inverse, spread, level);
     const auto variance = [&](const Vector<3>& slope) { return dot(slope, covariance * slope); };
     // The third coefficient is the amplitude times the change in the rate. Where the amplitude

@@ -54,14 +54,6 @@ class Batch {
     flag((energy - squares) * degrees_of_freedom <= 9.0F * squares, Status::kNoSignal);
   }
 
-  /// `expected` is what `squares` would be at level 1.
-  PETKIN_INLINE Lanes noise_level(const Lanes& squares, const Lanes& expected,
-                                  const Lanes& energy) {
-    require_signal(squares, energy);
-    // Residuals under 1e-6 of the curve are rounding.
-    return (squares + 1e-12F * energy) / expected;
-  }
-
   /// The lanes fail if the main outcome is not positive, and are in doubt if its SD is half of it.
   PETKIN_INLINE void judge(const Lanes& outcome, const Lanes& variance) {
     flag(!((outcome > 0.0F) & is_finite(outcome + variance)), Status::kNotConverged);

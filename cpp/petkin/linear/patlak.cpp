@@ -52,8 +52,9 @@ struct Terms {
     expected += variance * frame.weight;
     for (int i = 0; i < 3; ++i) spread.entries[i] += variance * terms[k].spread[i];
   }
-  const Lanes level = batch.noise_level(squares, expected - trace_of_product(inverse, spread),
-                                        squares + dot(amounts, along));
+  const Lanes energy = squares + dot(amounts, along);
+  batch.require_signal(squares, energy);
+  const Lanes level = noise_level(squares, expected - trace_of_product(inverse, spread), energy);
   const Symmetric<2> covariance = sandwich(inverse, spread, level);
   batch.flag(!is_finite(covariance(0, 0)), Status::kNotConverged);
   batch.conclude(out);

@@ -62,10 +62,12 @@ class Solver {
     Symmetric<F> inverse;
     Vector<F> response;
     Vector<F> regressor;
+    /// Of the fit to the curve.
     Lanes energy;
   };
   struct Slope {
     Lanes b;
+    Lanes length;
     Lanes inverse_length;
   };
 
@@ -134,8 +136,8 @@ class Solver {
       point++->regressor = regressor;
     }
     const Symmetric<F> inverse = Cholesky<F>(gram).inverse();
-    const Vector<F> amounts = inverse * responses;
-    return {inverse, amounts, inverse * regressors, dot(amounts, responses)};
+    const Vector<F>& curves = kLogan ? regressors : responses;
+    return {inverse, inverse * responses, inverse * regressors, dot(curves, inverse * curves)};
   }
 
   /// Takes the columns out of every point first.
@@ -155,7 +157,7 @@ class Solver {
       point++->regressor = regressor;
     }
     const Lanes inverse_length = 1.0F / length;
-    return {along * inverse_length, inverse_length};
+    return {along * inverse_length, length, inverse_length};
   }
 
   /// Of the columns' coefficients at a given b, and of b. A frame's noise enters its own equation,
@@ -204,7 +206,11 @@ class Solver {
     std::ranges::copy(projection.inverse.entries, inverse.entries.begin());
     inverse(F, F) = slope.inverse_length;
     expected += early_noise * later_weight - trace_of_product(inverse, spread);
-    const Lanes level = batch_.noise_level(squares, expected, projection.energy + squares);
+    // Signal is looked for in the curve itself: the integral of mere noise looks like a trend.
+    const Lanes left = squares + slope.b * slope.b * slope.length;
+    const Lanes energy = projection.energy + (kLogan ? slope.length : left);
+    batch_.require_signal(kLogan ? slope.length * squares / max(left, 1e-30F) : squares, energy);
+    const Lanes level = noise_level(squares, expected, energy);
     Symmetric<P> result = sandwich(inverse, spread, level);
     if (kLogan) {
       const Lanes free_share = batch_.degrees_of_freedom / (batch_.degrees_of_freedom + P);

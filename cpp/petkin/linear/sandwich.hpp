@@ -30,4 +30,10 @@ PETKIN_INLINE Lanes trace_of_product(const Symmetric<N>& a, const Symmetric<N>& 
   return total;
 }
 
+/// From the weighted sum of squared residuals, and what that would be at level 1. Residuals under
+/// 1e-6 of the curve, whose own sum is `energy`, are rounding.
+PETKIN_INLINE Lanes noise_level(const Lanes& squares, const Lanes& expected, const Lanes& energy) {
+  return (squares + 1e-12F * energy) / expected;
+}
+
 }  // namespace petkin
