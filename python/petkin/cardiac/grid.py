@@ -1,5 +1,6 @@
 """Reading images at points in world space, and small working copies of the heart's surroundings."""
 
+from copy import copy
 from typing import TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from petkin.motion.pose import pose_matrix
 from petkin.resample import ORDERS, Interpolation, as_series, resample, shrink, smooth
 from petkin.scan import Scan, Volume
 
-Image = TypeVar("Image", Scan, Volume)
+Image = TypeVar("Image", bound=Scan | Volume)
 
 #: A cubic spline is not felt this many voxels away.
 _SPLINE_REACH = 5
@@ -32,15 +33,15 @@ def positions(image: Scan | Volume) -> Floats:
 
 def with_data(image: Image, data: Array, affine: Floats | None = None) -> Image:
     affine = image.affine if affine is None else affine
-    if isinstance(image, Scan):
-        return Scan(data, affine, image.frames)
-    return Volume(data, affine)
+    other = copy(image)
+    other.data, other.affine = data, affine
+    return other
 
 
 def canonical(image: Image) -> Image:
     """A view whose axes run as nearly as they can towards right, anterior and superior."""
     cosines = np.abs(image.affine[:3, :3]) / np.linalg.norm(image.affine[:3, :3], axis=0)
-    order = [0, 0, 0]
+    order: list[int] = [0, 0, 0]
     for _ in range(3):
         world, axis = np.unravel_index(np.argmax(cosines), (3, 3))
         order[world] = int(axis)

@@ -7,15 +7,14 @@ import numpy as np
 
 from petkin._native import thread_count
 from petkin._types import Floats, Progress
+from petkin.cardiac.candidates import candidate_shells, final_shell, late_image, mask_shell
 from petkin.cardiac.components import Components, find_components
 from petkin.cardiac.confidence import doubt
 from petkin.cardiac.errors import HeartNotFoundError
 from petkin.cardiac.grid import canonical, cube, shift_matrices, translated, with_data
 from petkin.cardiac.guide import Guide
-from petkin.cardiac.outline import fit_shell
 from petkin.cardiac.phases import Phases, find_phases
 from petkin.cardiac.pools import Region, left_cavity
-from petkin.cardiac.rough import candidate_shells, late_image, mask_shell
 from petkin.cardiac.shell import Shell, across
 from petkin.cardiac.translations import Translations, first_shifts, refine_shifts
 from petkin.cardiac.ventricle import Ventricle, sectors
@@ -84,7 +83,7 @@ def find_heart(
             work = cube(scan, shell.centre, *WORK_GRID, threads=threads)
             shifts = first_shifts(work, phases, shell, late, threads=threads)
             report(0.6)
-            found = refine_shifts(work, shell, shifts, threads=threads)
+            found = refine_shifts(work, shell, late, shifts, threads=threads)
             heart = _outlined(work, phases, shell, found, masked, guide, reference)
         except HeartNotFoundError as refusal:
             refusals.append(refusal)
@@ -123,7 +122,7 @@ def _outlined(
     shell = shell.moved(found.shifts[reference])
     components = find_components(aligned, shell)
     uptake, pool = components.images(aligned, threads=1)
-    shell, wall = masked or (fit_shell(shell, uptake, pool, guide, (5, 4, 3, 3)), uptake)
+    shell, wall = masked or (final_shell(shell, uptake, pool, guide), uptake)
     if reason := doubt(shell, uptake, pool, components):
         if not guide.is_decisive:
             raise HeartNotFoundError(reason)

@@ -130,6 +130,21 @@ def _valve_plane(shell: Shell, wall: Volume) -> float:
     return max(float(np.interp(0.5, share[around], along[around])), -0.85 * shell.length)
 
 
+def explained(shell: Shell, wall: Volume, pool: Volume) -> float:
+    """The area in mm2 over which the shell lies on the wall's ridge or beside the blood's edge."""
+    turn, angle = mesh(shell)
+    depth = shell.depth_at(turn)
+    ridge = Profiles(wall, shell, turn, angle).ridge(3.0)
+    edge = Profiles(pool, shell, turn, angle).edge(-1, -depth, 3.0)
+    fits = sum(
+        np.sqrt(found.weight) * np.exp(-(((found.offset - expected) / 2) ** 2))
+        for found, expected in ((ridge, 0), (edge, -depth))
+    )
+    points = shell.points(turn, angle)
+    ring_width = np.linalg.norm(points[_SPOKES] - points[0])
+    return float(np.sum(fits * shell.radius_at(turn, angle)) * ring_width * 2 * np.pi / _SPOKES)
+
+
 def support(shell: Shell, wall: Volume) -> float:
     """The share of the shell on which there is a ridge that stands clear of the cavity."""
     turn, angle = mesh(shell)

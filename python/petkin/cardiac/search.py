@@ -31,13 +31,15 @@ def find_cups(
     wall: Volume,
     centres: Floats,
     credit: Floats,
-    axis: Floats | None = None,
+    axes: Floats | None = None,
     *,
     threads: int | None = None,
 ) -> list[Shell]:
     """The best cups that lie apart, around some of `centres`. `credit` scales each one's score."""
-    shapes, walls = _every_cup() if axis is None else _cups(axis[None])
-    steps = STEP * _directions(RAYS) @ np.linalg.inv(wall.affine[:3, :3]).T
+    if axes is not None and not len(axes):
+        return []
+    shapes, walls = _every_cup() if axes is None else _cups(axes.reshape(-1, 3))
+    steps = STEP * directions(RAYS) @ np.linalg.inv(wall.affine[:3, :3]).T
     scores, numbers = core.best_cups(
         as_series(wall.data),
         to_voxels(wall.affine, centres),
@@ -65,14 +67,14 @@ def _shell(centre: Floats, shape: Floats) -> Shell:
 
 @cache
 def _every_cup() -> tuple[Floats, Array]:
-    return _cups(_directions(AXES))
+    return _cups(directions(AXES))
 
 
 def _cups(axes: Floats) -> tuple[Floats, Array]:
     """Rows of axis, radius and extent, and the step at which each ray meets each such wall."""
     sizes = np.array([(radius, extent) for radius in SIZES for extent in SIZES[radius]], float)
     shapes = np.c_[np.repeat(axes, len(sizes), axis=0), np.tile(sizes, (len(axes), 1))]
-    cosine, radius, extent = shapes[:, :3] @ _directions(RAYS).T, shapes[:, 3:4], shapes[:, 4:]
+    cosine, radius, extent = shapes[:, :3] @ directions(RAYS).T, shapes[:, 3:4], shapes[:, 4:]
     length, ahead = (1 - BEHIND_EQUATOR) * extent, (0.5 - BEHIND_EQUATOR) * extent
     a = (1 - cosine**2) / radius**2 + (cosine / length) ** 2
     b, c = ahead * cosine / length**2, (ahead / length) ** 2 - 1
@@ -81,7 +83,7 @@ def _cups(axes: Floats) -> tuple[Floats, Array]:
     return shapes, np.where(is_open, 0, np.round(distance / STEP)).astype(np.uint8)
 
 
-def _directions(count: int) -> Floats:
+def directions(count: int) -> Floats:
     """Unit vectors spread evenly over the sphere."""
     height = 1 - (2 * np.arange(count) + 1) / count
     angle = np.pi * (3 - np.sqrt(5)) * np.arange(count)

@@ -84,7 +84,7 @@ class Shell:
         down, around = self.points(turn + 1e-4, angle), self.points(turn, angle + 1e-4)
         return unit(np.cross(down - here, around - here))
 
-    def turns_by_arc(self, shares: ArrayLike, end: float) -> Floats:
+    def turns_by_arc(self, shares: Floats, end: float) -> Floats:
         """The turns at these shares of the wall's length, from the apex to `end` on the axis."""
         turn = np.linspace(0, self.turn_at(end), 64)
         radius = self.radius_at(turn, np.zeros(1))

@@ -11,8 +11,9 @@ import numpy as np
 
 from petkin._types import Array, Floats
 from petkin.cardiac.components import Components, find_components, projection
-from petkin.cardiac.grid import cube, details, positions, translated, with_data
+from petkin.cardiac.grid import cube, details, positions, probe, translated, with_data
 from petkin.cardiac.matching import match_in_turn
+from petkin.cardiac.outline import mesh
 from petkin.cardiac.path import most_likely_path
 from petkin.cardiac.phases import Phases
 from petkin.cardiac.shell import Shell
@@ -49,16 +50,16 @@ def first_shifts(
     shapes = [details(each, 2 * DETAIL).data for each in (wall, with_data(wall, cavity))]
     order = np.r_[phases.late, np.arange(phases.late[0])[::-1]]
     coarse = details(coarse, 2 * DETAIL, threads=threads)
-    shifts, _ = match_in_turn(coarse, order, _window(coarse, shell), shapes, threads=threads)
+    shifts, _ = match_in_turn(coarse, order, _window(coarse, shell, late), shapes, threads=threads)
     return shifts[np.argsort(order)]
 
 
 def refine_shifts(
-    work: Scan, shell: Shell, shifts: Floats, *, threads: int | None = None
+    work: Scan, shell: Shell, late: Volume, shifts: Floats, *, threads: int | None = None
 ) -> Translations:
     """Gauss-Newton steps on all the shifts together."""
     edges = details(work, DETAIL, threads=threads)
-    window = _window(work, shell)
+    window = _window(work, shell, late)
     for iteration in range(MAX_ITERATIONS):
         if iteration in (0, 2):
             aligned = with_data(work, translated(work, shifts, threads=threads))
@@ -71,13 +72,17 @@ def refine_shifts(
     return Translations(shifts, covariance, _status(precision, misfit))
 
 
-def _window(grid: Scan, shell: Shell) -> Floats:
+def _window(grid: Scan, shell: Shell, late: Volume) -> Floats:
     """Both ventricles and what touches them. Organs farther off need not move with the heart."""
     points = positions(grid)
     behind = shell.base - (points - shell.origin) @ shell.axis
     distance = np.linalg.norm(points - shell.centre, axis=-1)
     margin = np.minimum(np.minimum(shell.inside(points) + 55, 40 - behind), 85 - distance)
-    return np.clip(margin / 15, 0, 1).astype(np.float32, order="F")
+    # Nor need a hot liver, whose edge would otherwise outweigh the whole heart.
+    heat = with_data(late, smooth(late.data**2, late.affine, DETAIL, threads=1))
+    usual = np.nanmedian(probe(heat, shell.points(*mesh(shell)), interpolation="linear", threads=1))
+    excess = np.fmax(probe(heat, points, interpolation="linear", threads=1) / (1.5 * usual), 1)
+    return np.asarray(np.clip(margin / 15, 0, 1) / excess**2, np.float32, order="F")
 
 
 def _evidence(

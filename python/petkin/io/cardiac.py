@@ -90,7 +90,7 @@ def read_cohort(path: Path) -> dict[str, CohortScan]:
     order = list(dict.fromkeys(columns[1]))
     for scan, entry in cohort.items():
         if order[0] not in entry.images:
-            raise table.error(f"{scan} has no series {order[0]}, the one to compare with")
+            raise table.error(f"{scan} has no series {order[0]} to compare with")
         entry.images = {name: entry.images[name] for name in order if name in entry.images}
     return cohort
 

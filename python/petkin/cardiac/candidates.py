@@ -1,4 +1,4 @@
-"""A first outline of the ventricle, before any motion is known."""
+"""Which of the cups in an image is the left ventricle."""
 
 import numpy as np
 
@@ -7,16 +7,18 @@ from petkin.cardiac.errors import HeartNotFoundError
 from petkin.cardiac.grid import cube, positions, probe, to_world
 from petkin.cardiac.guide import Guide
 from petkin.cardiac.matching import match_in_turn
-from petkin.cardiac.outline import fit_shell, support
+from petkin.cardiac.outline import explained, fit_shell, support
 from petkin.cardiac.phases import Phases
-from petkin.cardiac.search import find_cups
-from petkin.cardiac.shell import Shell
+from petkin.cardiac.search import AXES, directions, find_cups
+from petkin.cardiac.shell import Shell, unit
 from petkin.errors import InputError
 from petkin.resample import smooth
 from petkin.scan import Scan, Volume
 
 #: How far the ventricle's centre may be from that of the heart's blood, and from a given centre.
 REACH, GIVEN_REACH = 100.0, 15.0  # mm
+#: Most apices point left, forwards and down. This only settles close calls.
+USUAL_AXIS = unit([-1, 1, -0.6])
 
 
 def late_image(
@@ -52,6 +54,24 @@ def candidate_shells(
     blood = _left_blood(phases, np.array([shell.centre for shell in shells]))
     merit = (blood + 0.01) * [support(shell, late) for shell in shells]
     return [shells[index] for index in np.argsort(-merit)]
+
+
+def final_shell(shell: Shell, wall: Volume, pool: Volume, guide: Guide) -> Shell:
+    """The best outline on aligned images of wall and blood.
+
+    A large defect can pass for the opening at the base, so other axes are tried as well.
+    """
+    spreads = (5, 4, 3, 3)
+    shells = [fit_shell(shell, wall, pool, guide, spreads)]
+    if guide.axis is None and support(shells[0], wall) < 0.9:
+        centres, axes = _near(wall, shells[0].centre, GIVEN_REACH), directions(AXES)
+        for cone in (np.cos(np.radians(45)), -1):
+            untried = np.max([axes @ each.axis for each in shells], axis=0) < np.cos(np.radians(35))
+            chosen = axes[untried & (axes @ USUAL_AXIS >= cone)]
+            starts = find_cups(wall, centres, np.ones(len(centres)), chosen, threads=1)
+            shells += [fit_shell(start, wall, pool, guide, spreads) for start in starts[:1]]
+    best = max(shells, key=lambda s: explained(s, wall, pool) * (1 + 0.1 * s.axis @ USUAL_AXIS))
+    return fit_shell(best, wall, pool, guide, (3, 3))
 
 
 def mask_shell(mask: Volume, guide: Guide, *, threads: int | None = None) -> tuple[Shell, Volume]:
