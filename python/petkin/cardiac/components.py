@@ -20,6 +20,8 @@ _WASHOUT_RATES = np.geomspace(0.01, 0.7, 16)  # per minute
 class Components:
     #: (frames, 2 or 3): the wall's uptake without its blood, left blood, and right blood if seen.
     curves: Floats
+    #: What a quarter more washout does to the uptake curve. Organs differ in this.
+    washout: Floats
     #: Each frame's counting variance near the heart, up to one constant.
     variance: Floats
     #: The mean curve of the wall.
@@ -48,22 +50,23 @@ def find_components(aligned: Scan, shell: Shell) -> Components:
 
     activity = np.maximum(wall + np.mean(blood, axis=0) / 2, 0)
     variance = frames.variance_factor * (activity / activity.max() + 0.03)
-    mixes = [
-        np.column_stack([uptake, *blood])
-        for uptake in exponential_basis(frames, *interpolate_frames(frames, left), _WASHOUT_RATES)
-    ]
-    curves = min(
-        mixes,
-        key=lambda mix: (wall - mix @ projection(mix, 1 / variance) @ wall) ** 2 @ (1 / variance),
-    )
+    retained = exponential_basis(frames, *interpolate_frames(frames, left), _WASHOUT_RATES)
+    mixes = [np.column_stack([each, *blood]) for each in retained]
+    residuals = np.array([wall - mix @ projection(mix, 1 / variance) @ wall for mix in mixes])
+    best = np.argmin(residuals**2 @ (1 / variance))
+    curves = mixes[best]
     uptake = (projection(curves, 1 / variance) @ wall)[0]
     if not uptake > 0:
         raise HeartNotFoundError("the likeliest wall takes up no tracer")
     curves[:, 0] *= uptake
-    return Components(curves, variance, wall, right)
+    return Components(curves, uptake * np.gradient(retained, axis=0)[best], variance, wall, right)
 
 
-def projection(curves: Floats, weights: Floats) -> Floats:
-    """(components, frames): takes a voxel's curve to its amount of each component."""
-    root = np.sqrt(weights)
-    return np.linalg.pinv(curves * root[:, None], rcond=1e-6) * root
+def projection(curves: Floats, weights: Floats, stiffness: Floats | float = 0.0) -> Floats:
+    """(components, frames): takes a voxel's curve to its amount of each component.
+
+    `stiffness` is the prior precision of each amount.
+    """
+    root, count = np.sqrt(weights), curves.shape[1]
+    design = np.r_[curves * root[:, None], np.sqrt(stiffness) * np.eye(count)]
+    return np.linalg.pinv(design, rcond=1e-6)[:, :-count] * root

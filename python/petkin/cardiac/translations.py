@@ -21,13 +21,16 @@ from petkin.motion.result import PoseStatus
 from petkin.resample import smooth
 from petkin.scan import Scan, Volume
 
-DETAIL = 18.0  # mm
+#: Features finer than these steer the first match and the final steps.
+COARSE_DETAIL, DETAIL = 24.0, 14.0  # mm
 MAX_ITERATIONS = 10
 TOLERANCE = 0.08  # mm
 #: About this many voxels of the working grid share their noise.
-VOXELS_PER_SAMPLE = 15
+VOXELS_PER_SAMPLE = 20
 #: The part of a frame's signal that three components are not expected to explain.
 MODEL_ERROR = 0.02
+#: How far a voxel's washout may differ from the wall's, in units of `Components.washout`.
+WASHOUT_SPREAD = 3.0
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,9 @@ def first_shifts(
     points = positions(coarse)
     cavity = np.clip(shell.inside(points) / 12 + 0.5, 0, 1)
     cavity *= np.clip(((points - shell.origin) @ shell.axis - shell.base) / 40 + 0.75, 0, 1)
-    shapes = [details(each, 2 * DETAIL).data for each in (wall, with_data(wall, cavity))]
+    shapes = [details(each, COARSE_DETAIL).data for each in (wall, with_data(wall, cavity))]
     order = np.r_[phases.late, np.arange(phases.late[0])[::-1]]
-    coarse = details(coarse, 2 * DETAIL, threads=threads)
+    coarse = details(coarse, COARSE_DETAIL, threads=threads)
     shifts, _ = match_in_turn(coarse, order, _window(coarse, shell, late), shapes, threads=threads)
     return shifts[np.argsort(order)]
 
@@ -79,10 +82,10 @@ def _window(grid: Scan, shell: Shell, late: Volume) -> Floats:
     distance = np.linalg.norm(points - shell.centre, axis=-1)
     margin = np.minimum(np.minimum(shell.inside(points) + 55, 40 - behind), 85 - distance)
     # Nor need a hot liver, whose edge would otherwise outweigh the whole heart.
-    heat = with_data(late, smooth(late.data**2, late.affine, DETAIL, threads=1))
+    heat = with_data(late, smooth(late.data**2, late.affine, 18, threads=1))
     usual = np.nanmedian(probe(heat, shell.points(*mesh(shell)), interpolation="linear", threads=1))
     excess = np.fmax(probe(heat, points, interpolation="linear", threads=1) / (1.5 * usual), 1)
-    return np.asarray(np.clip(margin / 15, 0, 1) / excess**2, np.float32, order="F")
+    return np.asarray(np.clip(margin / 15, 0, 1) / excess, np.float32, order="F")
 
 
 def _evidence(
@@ -102,7 +105,11 @@ def _evidence(
         products, components.curves / peak, components.variance, seen
     )
 
-    to_amounts = projection(curves, precision)
+    to_uptake = projection(curves, precision)[0]
+    curves = np.c_[curves, components.washout / peak]
+    stiffness = np.zeros(curves.shape[1])
+    stiffness[-1] = 1 / (WASHOUT_SPREAD**2 * (to_uptake @ products @ to_uptake) + 1e-30)
+    to_amounts = projection(curves, precision, stiffness)
     amounts = to_amounts.astype(np.float32) @ values
     residuals = values - curves.astype(np.float32) @ amounts
     # Where other kinetics rule, as in the liver, a voxel says less about position.
