@@ -33,6 +33,7 @@ def late_image(
     mean = aligned @ phases.late_weights[first:].astype(np.float32)
     affine = late.affine.copy()
     affine[:3, 3] += shifts[max(reference_frame - first, 0)]
+    mean /= np.abs(mean).max() or 1
     return Volume(smooth(mean, affine, 6, threads=threads), affine)
 
 

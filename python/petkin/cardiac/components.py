@@ -13,6 +13,7 @@ from petkin.cardiac.shell import Shell
 from petkin.resample import smooth
 from petkin.scan import Scan, Volume
 
+IMAGE_FWHM = 4.0  # mm
 _WASHOUT_RATES = np.geomspace(0.01, 0.7, 16)  # per minute
 
 
@@ -22,18 +23,28 @@ class Components:
     curves: Floats
     #: What a quarter more washout does to the uptake curve. Organs differ in this.
     washout: Floats
-    #: Each frame's counting variance near the heart, up to one constant.
+    #: Each frame's counting variance near the heart, up to one constant; infinite if blank.
     variance: Floats
     #: The mean curve of the wall.
     wall: Floats
     #: Where the right blood was sampled, and its direction from the left ventricle.
     right: tuple[Region, Floats] | None
 
-    def images(self, aligned: Scan, *, threads: int | None = None) -> tuple[Volume, Volume]:
-        """The wall without blood and the left blood without wall, each about 1 where it is pure."""
-        amounts = aligned.data @ projection(self.curves, 1 / self.variance)[:2].T.astype(np.float32)
-        amounts = smooth(amounts, aligned.affine, 4, threads=threads)
-        return Volume(amounts[..., 0], aligned.affine), Volume(amounts[..., 1], aligned.affine)
+    def images(self, aligned: Scan) -> list[Volume]:
+        """The amount of each component in each voxel: about 1 where it is pure."""
+        values = aligned.data.reshape(-1, len(self.curves), order="F")
+        amounts = np.full((len(values), self.curves.shape[1]), np.nan, np.float32, order="F")
+        # Near the edge of the field of view, a voxel goes without the frames that it has left.
+        known = np.isfinite(values)
+        kinds = known @ np.sqrt(np.arange(len(self.curves)) + np.pi) * (known.mean(axis=1) > 0.7)
+        for kind in np.unique(kinds[kinds > 0]):
+            voxels = np.flatnonzero(kinds == kind)
+            seen = known[voxels[0]]
+            to_amounts = projection(self.curves[seen], 1 / self.variance[seen])
+            amounts[voxels] = values[voxels][:, seen] @ to_amounts.T.astype(np.float32)
+        amounts = amounts.reshape(*aligned.data.shape[:3], -1, order="F")
+        amounts = smooth(amounts, aligned.affine, IMAGE_FWHM, threads=1)
+        return [Volume(each, aligned.affine) for each in np.moveaxis(amounts, -1, 0)]
 
 
 def find_components(aligned: Scan, shell: Shell) -> Components:
@@ -50,6 +61,7 @@ def find_components(aligned: Scan, shell: Shell) -> Components:
 
     activity = np.maximum(wall + np.mean(blood, axis=0) / 2, 0)
     variance = frames.variance_factor * (activity / activity.max() + 0.03)
+    variance[np.isnan(aligned.data).all(axis=(0, 1, 2))] = np.inf
     retained = exponential_basis(frames, *interpolate_frames(frames, left), _WASHOUT_RATES)
     mixes = [np.column_stack([each, *blood]) for each in retained]
     residuals = np.array([wall - mix @ projection(mix, 1 / variance) @ wall for mix in mixes])

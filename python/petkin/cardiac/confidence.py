@@ -9,7 +9,7 @@ from petkin.cardiac.shell import Shell
 from petkin.scan import Volume
 
 #: The least shares of the outline that must be in view, have muscle, and border on the left blood.
-MIN_IN_VIEW, MIN_MUSCLE, MIN_LINED = 0.8, 0.45, 0.35
+MIN_IN_VIEW, MIN_MUSCLE, MIN_LINED = 0.85, 0.45, 0.35
 #: The mid-wall radius of any adult's ventricle is within these.
 RADII = 13.0, 58.0  # mm
 
@@ -19,7 +19,10 @@ def doubt(shell: Shell, wall: Volume, pool: Volume, components: Components) -> s
     turn, angle = mesh(shell)
     area, depth = np.sin(np.minimum(turn, np.pi / 2)), shell.depth_at(turn)
     blood = Profiles(pool, shell, turn, angle)
-    in_view = np.average(np.isfinite(blood.at(0.0)), weights=area)
+    # The outline is carried past the base, or a ventricle that is cut in two could seem whole.
+    longer = mesh(shell, margin=-8)
+    seen = np.isfinite(Profiles(pool, shell, *longer).at(3.0))
+    in_view = np.average(seen, weights=np.sin(longer[0]))
     if in_view < MIN_IN_VIEW:
         return f"{1 - in_view:.0%} of its outline is outside the field of view"
     if not RADII[0] < shell.radius < RADII[1] or not 1 < shell.extent / shell.radius < 4.5:

@@ -11,7 +11,7 @@ from petkin.cardiac.shell import Shell
 from petkin.scan import Volume
 
 STEP = 1.5  # mm
-_OFFSETS = np.arange(-16, 12) * STEP
+OFFSETS = np.arange(-16, 12) * STEP
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Profiles:
 
     def __init__(self, image: Volume, shell: Shell, turn: Floats, angle: Floats) -> None:
         points, normals = shell.points(turn, angle), shell.normals(turn, angle)
-        along = points[..., None, :] + _OFFSETS[:, None] * normals[..., None, :]
+        along = points[..., None, :] + OFFSETS[:, None] * normals[..., None, :]
         self.values = probe(image, along, threads=1).astype(float)
 
     def ridge(self, spread: float) -> Landmarks:
@@ -42,24 +42,24 @@ class Profiles:
         return _strongest(sign * (self._ahead(1) - self._ahead(-1)), expected, spread)
 
     def at(self, offset: Floats | float) -> Floats:
-        return _take(self.values, np.round((offset - _OFFSETS[0]) / STEP))
+        return _take(self.values, np.round((offset - OFFSETS[0]) / STEP))
 
     def _ahead(self, steps: int) -> Floats:
-        return self.values[..., np.clip(np.arange(len(_OFFSETS)) + steps, 0, len(_OFFSETS) - 1)]
+        return self.values[..., np.clip(np.arange(len(OFFSETS)) + steps, 0, len(OFFSETS) - 1)]
 
 
 def _strongest(feature: Floats, expected: Floats | float, spread: float) -> Landmarks:
     """The highest peak of the feature within about `spread` of where it is expected."""
     is_peak = (feature > np.roll(feature, 1, -1)) & (feature >= np.roll(feature, -1, -1))
     is_peak[..., :3] = is_peak[..., -3:] = False
-    nearness = np.exp(-0.5 * ((_OFFSETS - np.asarray(expected)[..., None]) / spread) ** 2)
+    nearness = np.exp(-0.5 * ((OFFSETS - np.asarray(expected)[..., None]) / spread) ** 2)
     merit = np.where(is_peak & (feature > 0), feature * nearness, 0)
     best = np.argmax(merit, axis=-1)
     around = (np.nan_to_num(_take(feature, best + side)) for side in (-1, 0, 1))
     strength = _take(merit, best)
     usual = np.quantile(strength, 0.7) or 1
     return Landmarks(
-        _OFFSETS[best] + STEP * peak_offset(*around), np.minimum(strength / usual, 1) ** 2
+        OFFSETS[best] + STEP * peak_offset(*around), np.minimum(strength / usual, 1) ** 2
     )
 
 

@@ -17,7 +17,7 @@ class Guide:
     Attributes
     ----------
     centre : (3,)
-        A point on the long axis, near the middle of the left cavity.
+        Where to look: the middle of the left cavity. With `axis`, the axis passes through it.
     axis : (3,)
         The direction from base to apex.
     base : (3,)
@@ -51,6 +51,10 @@ class Guide:
             object.__setattr__(self, name, Volume((mask.data > 0).view(np.uint8), mask.affine))
 
     @property
+    def fixes_axis(self) -> bool:
+        return self.centre is not None and self.axis is not None
+
+    @property
     def is_decisive(self) -> bool:
         """Whether the user has placed the ventricle, so that a doubt is no reason to refuse."""
-        return self.myocardium is not None or (self.centre is not None and self.axis is not None)
+        return self.myocardium is not None or self.fixes_axis

@@ -1,6 +1,7 @@
 """Finds the left ventricle and follows it through a scan."""
 
 import logging
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,18 +9,19 @@ import numpy as np
 from petkin._native import thread_count
 from petkin._types import Floats, Progress
 from petkin.cardiac.candidates import candidate_shells, final_shell, late_image, mask_shell
-from petkin.cardiac.components import Components, find_components
+from petkin.cardiac.components import IMAGE_FWHM, Components, find_components
 from petkin.cardiac.confidence import doubt
 from petkin.cardiac.errors import HeartNotFoundError
 from petkin.cardiac.grid import canonical, cube, shift_matrices, translated, with_data
 from petkin.cardiac.guide import Guide
-from petkin.cardiac.phases import Phases, find_phases
+from petkin.cardiac.partial_volume import outside_share
+from petkin.cardiac.phases import Phases, blank_frames, find_phases
 from petkin.cardiac.pools import Region, left_cavity
 from petkin.cardiac.shell import Shell, across
 from petkin.cardiac.translations import Translations, first_shifts, refine_shifts
 from petkin.cardiac.ventricle import Ventricle, sectors
 from petkin.errors import InputError
-from petkin.motion.result import Motion
+from petkin.motion.result import Motion, PoseStatus
 from petkin.scan import Scan, Volume
 
 logger = logging.getLogger(__name__)
@@ -81,6 +83,7 @@ def find_heart(
     for shell in shells:
         try:
             work = cube(scan, shell.centre, *WORK_GRID, threads=threads)
+            work.data[..., blank_frames(work.data)] = np.nan
             shifts = first_shifts(work, phases, shell, late, threads=threads)
             report(0.6)
             found = refine_shifts(work, shell, late, shifts, threads=threads)
@@ -88,6 +91,8 @@ def find_heart(
         except HeartNotFoundError as refusal:
             refusals.append(refusal)
         else:
+            if len(poor := np.flatnonzero(found.status == PoseStatus.POOR_MATCH)):
+                logger.warning("No shift makes these frames match the others: %s.", poor.tolist())
             report(1.0)
             return heart
     raise refusals[0]
@@ -121,7 +126,8 @@ def _outlined(
     aligned = with_data(work, translated(work, found.shifts, threads=1), affine)
     shell = shell.moved(found.shifts[reference])
     components = find_components(aligned, shell)
-    uptake, pool = components.images(aligned, threads=1)
+    images = components.images(aligned)
+    uptake, pool = images[:2]
     shell, wall = masked or (final_shell(shell, uptake, pool, guide), uptake)
     if reason := doubt(shell, uptake, pool, components):
         if not guide.is_decisive:
@@ -132,7 +138,8 @@ def _outlined(
     left = Region.from_mask(guide.left_blood) if guide.left_blood else left_cavity(shell)
     right = components.right[0] if components.right else None
     right = Region.from_mask(guide.right_blood) if guide.right_blood else right
-    ventricle = Ventricle(shell, *sectors(shell, wall, guide.myocardium), left, right)
+    outside = None if masked else outside_share(shell, images, math.hypot(WORK_GRID[2], IMAGE_FWHM))
+    ventricle = Ventricle(shell, *sectors(shell, wall, guide.myocardium), left, right, outside)
     return Heart(ventricle, _motion(found, ventricle, reference), uptake, phases.late_weights)
 
 

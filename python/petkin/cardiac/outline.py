@@ -80,7 +80,7 @@ def _sensitivity(shell: Shell, turn: Floats, angle: Floats) -> Floats:
 
 def _prior(shell: Shell, guide: Guide) -> tuple[Floats, Floats]:
     """The SD and the mean of a step: weak pulls towards a usual shape, and no long leaps."""
-    aside = 10 if guide.centre is None else 1e-3
+    aside = 1e-3 if guide.fixes_axis else 10
     tilt = 0.3 if guide.axis is None else 1e-5
     sd = np.array([6, aside, aside, tilt, tilt, 6, 6, 0.1, 0.03, 0.03, 2, 2])
     mean = np.zeros(_UNKNOWNS)
@@ -101,7 +101,7 @@ def _plausible(shell: Shell) -> Shell:
 
 
 def _pinned(shell: Shell, guide: Guide) -> Shell:
-    if guide.centre is None:
+    if guide.centre is None or not guide.fixes_axis:
         return shell
     off = guide.centre - shell.origin
     return shell.moved(off - (off @ shell.axis) * shell.axis)

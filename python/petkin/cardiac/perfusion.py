@@ -1,14 +1,16 @@
 """The kinetic fit of one series: K1 and flow in each sector and region."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from petkin._types import Floats
+from petkin._types import Booleans, Floats
 from petkin.blood import Blood
 from petkin.cardiac import polar
 from petkin.cardiac.extraction import RUBIDIUM, Extraction
+from petkin.cardiac.phases import blank_frames
 from petkin.cardiac.pools import bridged, weighted_mean
 from petkin.cardiac.ventricle import Ventricle
 from petkin.errors import InputError
@@ -16,6 +18,8 @@ from petkin.fitting import Fit, fit
 from petkin.frames import Frames
 from petkin.models import OneTissue
 from petkin.scan import Scan
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,15 @@ class Kinetics:
         Whether to fit spill-over from the right ventricle too.
     method : {"vb", "mh"}
         Variational Bayes, or Metropolis-Hastings with `seed`.
+    partial_volume : bool
+        Whether to make up for what the scanner's blur loses through the wall's outer surface.
     """
 
     extraction: Extraction = RUBIDIUM
     right_ventricle: bool = False
     method: Literal["vb", "mh"] = "vb"
     seed: int = 0
+    partial_volume: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,9 +136,17 @@ def fit_perfusion(
     if ventricle.right_blood is not None:
         right = ventricle.right_blood.curves(scan, shifts, threads=threads)
     sectors = ventricle.wall.curves(scan, shifts, threads=threads)
+    blank = blank_frames(sectors)
+    if blank.any():
+        logger.warning("Blank frames are left out: %s.", ", ".join(map(str, np.flatnonzero(blank))))
+        left[blank] = sectors[..., blank] = np.nan
+    if kinetics.partial_volume:
+        if ventricle.outside is None:
+            raise InputError("partial volume is not corrected in a wall that is given as a mask")
+        sectors /= 1 - ventricle.outside[..., None]
     regions = over_regions(sectors, ventricle.areas)
 
-    blood, weights = _input(scan.frames, left, kinetics.extraction)
+    blood, fitted = _input(scan.frames, left, kinetics.extraction)
     spill = None
     if kinetics.right_ventricle:
         if right is None:
@@ -143,7 +158,7 @@ def fit_perfusion(
     fits = (
         fit(
             model,
-            np.where(weights, curves, np.nan),
+            np.where(fitted, curves, np.nan),
             method=kinetics.method,
             nan_is_missing=True,
             threads=threads,
@@ -154,9 +169,15 @@ def fit_perfusion(
     return Perfusion(kinetics, left, right, sectors, regions, *fits)
 
 
-def _input(frames: Frames, left: Floats, extraction: Extraction) -> tuple[Blood, Floats]:
+def _input(frames: Frames, left: Floats, extraction: Extraction) -> tuple[Blood, Booleans]:
     """The input function, and which frames to fit."""
     whole = bridged(frames, left, "left cavity")
+    if frames.start[0] > 1 and whole[0] > 0.3 * whole.max():
+        raise InputError(f"the scan starts at {frames.start[0]:g} s, too late for the whole bolus")
+    if whole[0] > 0.8 * whole.max():
+        logger.warning(
+            "The blood is at its peak in the first frame. If some was missed, flow is wrong."
+        )
     age = frames.mid - frames.start[np.argmax(whole > 0.1 * whole.max())]
     parent = whole * np.clip(1 - extraction.metabolism * age / 60, 0, 1)
     fitted = np.isfinite(left) & (age < (extraction.duration or np.inf))

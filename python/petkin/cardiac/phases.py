@@ -4,15 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from petkin._types import Array, Floats
+from petkin._types import Array, Booleans, Floats
 from petkin.cardiac.errors import HeartNotFoundError
 from petkin.cardiac.grid import to_world
+from petkin.errors import InputError
 from petkin.resample import mean_image, shrink, smooth
 from petkin.scan import Scan, Volume
 
-MIN_FRAMES = 6
+MIN_FRAMES, MAX_FRAMES = 6, 200
+#: The wall stands out from the blood no sooner than this after the bolus peaks.
+MIN_UPTAKE = 50.0  # s
 #: The chambers of even a small heart hold this much blood, and the injected vein holds less.
 POOL_VOLUME = 40_000.0  # mm3
+
+
+def blank_frames(values: Floats) -> Booleans:
+    """Which frames of (..., frames) values hold only zeros although the tracer had arrived."""
+    empty = ~(np.abs(values) > 0).any(axis=tuple(range(values.ndim - 1)))
+    return empty & (np.cumsum(~empty) > 0)
 
 
 @dataclass(frozen=True)
@@ -30,8 +39,10 @@ class Phases:
 
 def find_phases(scan: Scan, *, threads: int | None = None) -> Phases:
     frames = scan.frames
-    if len(frames) < MIN_FRAMES:
-        raise HeartNotFoundError(f"it takes {MIN_FRAMES} frames, and the scan has {len(frames)}")
+    if not MIN_FRAMES <= len(frames) <= MAX_FRAMES:
+        raise InputError(
+            f"a cardiac scan needs {MIN_FRAMES} to {MAX_FRAMES} frames, and this has {len(frames)}"
+        )
     data, affine = shrink(scan.data, scan.affine, 8.0, threads=threads)
     coarse = Scan(np.nan_to_num(data, copy=False, posinf=0, neginf=0), affine, frames)
     halfway = (frames.start[0] + frames.end[-1]) / 2
@@ -42,6 +53,8 @@ def find_phases(scan: Scan, *, threads: int | None = None) -> Phases:
     peak = int(np.argmax(np.where(frames.start < halfway, height, -np.inf)))
     if not height[peak] > 0:
         raise HeartNotFoundError("no bolus passes through the image")
+    if frames.end[-1] < frames.mid[peak] + MIN_UPTAKE:
+        raise HeartNotFoundError(f"the scan ends within {MIN_UPTAKE:g} s of the bolus")
     first = np.argmax(height > 0.15 * height[peak])
     # The left heart fills some seconds after the right, however fast the right one empties.
     over = (height < 0.25 * height[peak]) & (frames.start > frames.mid[peak] + 15)

@@ -59,7 +59,9 @@ def bridged(frames: Frames, curve: Floats, name: str) -> Floats:
         raise HeartNotFoundError(f"the {name} is outside the field of view")
     if not curve[known].max() > 0:
         raise HeartNotFoundError(f"the {name} has no activity")
-    return np.interp(frames.mid, frames.mid[known], curve[known])
+    # There is no activity before the injection.
+    times = np.r_[min(frames.start[0], 0), frames.mid[known]]
+    return np.interp(frames.mid, times, np.r_[0, curve[known]])
 
 
 def left_cavity(shell: Shell) -> Region:

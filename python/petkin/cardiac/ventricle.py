@@ -28,6 +28,8 @@ class Ventricle:
     left_blood: Region
     #: None if the right ventricle does not fill before the left.
     right_blood: Region | None
+    #: (15, 36): the share of each sector's signal from outside the heart. None for a mask.
+    outside: Floats | None
 
     def __repr__(self) -> str:
         return f"<Ventricle at {self.centre.round().tolist()}, axis {self.axis.round(2).tolist()}>"
@@ -70,10 +72,18 @@ class Ventricle:
         )
 
 
+def sector_middles(shell: Shell) -> tuple[Floats, Floats]:
+    """The (15, 36) turns and angles. Slices are evenly spaced along the wall."""
+    shares = 1 - (np.arange(polar.SLICES) + 0.5) / polar.SLICES
+    turn, angle = np.meshgrid(
+        shell.turns_by_arc(shares, shell.base + RIM), polar.ANGLE, indexing="ij"
+    )
+    return turn, angle
+
+
 def sectors(shell: Shell, wall: Volume, mask: Volume | None) -> tuple[Region, Floats]:
     """The polar map's regions and areas: on the wall's ridge, or across a mask's thickness."""
-    borders = shell.turns_by_arc(np.linspace(1, 0, polar.SLICES + 1), shell.base + RIM)[:, None]
-    turn, angle = np.broadcast_arrays((borders[:-1] + borders[1:]) / 2, polar.ANGLE)
+    turn, angle = sector_middles(shell)
     points, normals = shell.points(turn, angle), shell.normals(turn, angle)
     areas = shell.radius_at(turn, angle)
     ridge = Profiles(wall, shell, turn, angle).ridge(3.0)

@@ -11,7 +11,7 @@ from petkin.errors import InputError
 from petkin.io.units import half_life_of, plain
 
 POINTS = {
-    "centre": "a point on the long axis, in the middle of the left cavity",
+    "centre": "the middle of the left cavity; with --axis, the axis passes through it",
     "axis": "the direction from base to apex",
     "base": "a point in the valve plane",
 }
@@ -72,6 +72,9 @@ def add_kinetic_options(parser: argparse.ArgumentParser) -> None:
         "--right-ventricle", action="store_true", help="fit spill-over from the right ventricle too"
     )
     group.add_argument(
+        "--partial-volume", action="store_true", help="make up for blur through the outer surface"
+    )
+    group.add_argument(
         "--method",
         type=str.lower,
         choices=["vb", "mh"],
@@ -95,7 +98,7 @@ def kinetics(
         extraction = replace(
             own_constants, duration=extraction.duration, metabolism=extraction.metabolism
         )
-    return Kinetics(extraction, args.right_ventricle, args.method, args.seed)
+    return Kinetics(extraction, args.right_ventricle, args.method, args.seed, args.partial_volume)
 
 
 def _tracer_of(file: "io.ScanFile", any_will_do: bool) -> str | None:

@@ -96,7 +96,7 @@ def read_cohort(path: Path) -> dict[str, CohortScan]:
 
 
 def write_flow(outputs: Outputs, flows: Mapping[str, Flow], level: float = 0.95) -> None:
-    """Flow, quality, sectors and motion of the scans "rest" and "stress", and with both, reserve."""
+    """Flow, quality, sectors and motion of "rest" and "stress", and with both, the reserve."""
     fields = {"Units": _UNITS, "CredibleLevel": level}
     regions = (
         {"scan": scan, "motion": state, **getattr(flow, state).table(level)}

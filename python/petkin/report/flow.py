@@ -160,6 +160,7 @@ def _add_settings(page: Page, fitted: Perfusion) -> None:
         {
             "Model": f"one tissue, with spill-over from {spill}",
             "Inference": {"vb": "variational Bayes", "mh": "Metropolis-Hastings"}[kinetics.method],
+            "Partial volume": "corrected" if kinetics.partial_volume else "not corrected",
             "K1 to flow": f"{extraction.name}: a = {extraction.a:g}, b = {extraction.b:g}",
         }
     )

@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+from cardiac.measures import territory_K1
+from scipy import ndimage, stats
+
+from petkin import InputError, Volume, cardiac
+from petkin._native import core
+from petkin.cardiac import polar
+from petkin.cardiac.grid import probe
+from petkin.cardiac.path import most_likely_path
+
+
+def test_lortie_constants_give_the_known_flows():
+    assert cardiac.RUBIDIUM.flow([0.47, 1.08]) == pytest.approx([0.674, 2.806], abs=1e-3)
+    assert cardiac.AMMONIA.flow(1.7) == pytest.approx(1.7)
+
+
+@pytest.mark.parametrize(("a", "b"), [(0.77, 0.63), (0.99, 0.05), (0.1, 5)])
+def test_flow_inverts_renkin_crone(a, b):
+    flow = np.geomspace(1e-4, 100, 50)
+    K1 = flow * (1 - a * np.exp(-b / flow))
+    assert cardiac.Extraction(a, b).flow(K1) == pytest.approx(flow)
+    np.testing.assert_array_equal(
+        cardiac.Extraction(a, b).flow([0, np.nan, np.inf]), [0, np.nan, np.inf]
+    )
+
+
+@pytest.mark.parametrize(("a", "b"), [(1.2, 0.6), (0.7, 0), (np.nan, 1)])
+def test_impossible_constants_are_refused(a, b):
+    with pytest.raises(InputError, match="Renkin-Crone"):
+        cardiac.Extraction(a, b)
+
+
+def test_the_reserve_interval_matches_sampling():
+    spread, middle = np.array([0.2, 0.1]), np.array([2.8, 0.7])
+    stress, rest = (middle * np.exp(np.outer([0, -1.96, 1.96], spread))).T
+    draws = middle * np.exp(spread * np.random.default_rng(0).normal(size=(200_000, 2)))
+    expected = np.quantile(draws[:, 0] / draws[:, 1], [0.5, 0.025, 0.975])
+    assert cardiac.flow_reserve(stress, rest) == pytest.approx(expected, rel=0.01)
+
+
+def test_segments_and_territories_follow_the_aha():
+    def segment(ring, degrees):
+        return polar.SEGMENTS[polar.SEGMENT[ring, degrees // 10] - 1]
+
+    assert segment(0, 355) == segment(3, 25) == "basal anterior"
+    assert segment(4, 85) == "mid anteroseptal"
+    assert segment(7, 245) == "mid inferolateral"
+    assert (segment(8, 95), segment(11, 185)) == ("apical septal", "apical inferior")
+    assert segment(12, 5) == "apex"
+    assert (polar.MEMBERS[1:4].sum(axis=0) == 1).all()
+    assert (polar.MEMBERS[4:].sum(axis=0) == 1).all()
+    assert polar.MEMBERS[0].sum() == 540
+
+
+def test_agreement_is_the_paired_t_test():
+    first, second = np.random.default_rng(1).normal([[1], [1.4]], size=(2, 12))
+    found = cardiac.agreement([*first, np.nan], [*second, 1])
+    expected = stats.ttest_rel(second, first)
+    assert (found.scans, found.t, found.p) == pytest.approx((12, *expected))
+    assert found.high - found.low == pytest.approx(2 * 1.96 * np.std(second - first, ddof=1))
+    assert np.isnan(cardiac.agreement([1], [2]).p)
+
+
+def test_sampling_agrees_with_variational_bayes(moving, moving_flow):
+    sampled = cardiac.fit_perfusion(
+        moving.scan, moving_flow.heart.ventricle, moving_flow.shifts, cardiac.Kinetics(method="mh")
+    )
+    assert territory_K1(sampled) == pytest.approx(territory_K1(moving_flow.shifted), rel=0.02)
+    assert sampled.sigma[0] == pytest.approx(moving_flow.shifted.sigma[0], rel=0.25)
+
+
+def test_right_ventricle_spills_into_the_septum_only(moving, moving_flow):
+    kinetics = cardiac.Kinetics(right_ventricle=True)
+    fitted = cardiac.fit_perfusion(
+        moving.scan, moving_flow.heart.ventricle, moving.shifts, kinetics
+    )
+    share = dict(zip(polar.REGIONS, fitted.regions.estimate["vRV"], strict=True))
+    assert share["mid anteroseptal"] > 0.02
+    assert share["mid anteroseptal"] > 2 * share["mid anterolateral"]
+
+
+def test_harmful_shifts_are_not_kept(moving, caplog):
+    flow = cardiac.measure_flow(moving.scan, shifts=-moving.shifts)
+    assert not flow.kept
+    assert flow.corrected is flow.original
+    assert "run against the motion" in caplog.text
+
+
+def test_the_attenuation_map_moves_with_the_heart():
+    affine = np.array([[0, -2, 0, 5], [3, 0, 0, 1], [0, 0, 4, 0], [0, 0, 0, 1.0]])
+    column = np.zeros((20, 24, 8))
+    column[8:12, 10:14] = 0.096
+    shifts = np.array([[0, 0, 0], [5, -4.5, 9.0]])
+    moved = cardiac.move_attenuation(Volume(column, affine), shifts)
+    centres = [affine[:3, :3] @ ndimage.center_of_mass(moved[..., k]) for k in (0, 1)]
+    # The column runs through every slice, and still does.
+    assert centres[1] - centres[0] == pytest.approx([5, -4.5, 0], abs=1e-4)
+    assert moved.sum(axis=(0, 1, 2)) == pytest.approx(column.sum(), rel=1e-5)
+
+
+def test_the_path_keeps_a_jump_and_drops_noise():
+    truth = np.repeat([[6.0, 0, -3], [0, 0, 0]], 9, axis=0)
+    measured = truth + np.random.default_rng(2).normal(scale=0.5, size=truth.shape)
+    relative = np.kron(np.eye(18) - 1 / 18, np.eye(3)) / 0.5**2
+    path, _ = most_likely_path(measured, relative, np.zeros(54))
+    assert np.abs(path - truth).max() < 0.5 * np.abs(measured - truth).max()
+
+
+@pytest.mark.parametrize("count", [1, 16, 17])
+def test_probe_is_the_cubic_spline(count):
+    random = np.random.default_rng(count)
+    volume, points = random.random((9, 17, 30)), random.uniform(0, [8, 16, 29], (count, 3))
+    expected = ndimage.map_coordinates(volume, points.T, mode="mirror")
+    assert probe(Volume(volume, np.eye(4)), points) == pytest.approx(expected, abs=5e-3)
+
+
+@pytest.mark.parametrize("count", [0, 1, 17])
+@pytest.mark.parametrize("value", [np.nan, np.inf, 3e38, 0])
+def test_the_kernels_survive_any_numbers(count, value):
+    image, points = np.full((3, 1, 17, 1), value, np.float32), np.full((count, 3), value)
+    assert core.probe(image, points, np.zeros((1, 3)), 3, 2).shape == (1, count)
+    scores, _ = core.best_cups(image, points, np.eye(3), np.uint8([[0, 1, 255]]), 2, 2)
+    assert np.isfinite(scores).all()
+    assert len(scores) == count
+
+
+def test_the_kernels_check_sizes():
+    image = np.ones((3, 3, 3, 2), np.float32)
+    with pytest.raises(ValueError, match="each frame"):
+        core.probe(image, np.zeros((4, 3)), np.zeros((1, 3)), 1, 1)
+    with pytest.raises(ValueError, match="do not agree"):
+        core.best_cups(image, np.zeros((4, 3)), np.eye(3), np.uint8([1, 2]), 2, 1)
