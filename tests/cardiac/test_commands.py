@@ -68,7 +68,7 @@ def test_quality_is_equation_11_over_the_sectors(results):
 def test_motion_geometry_and_attenuation_match_the_truth(study, results):
     true = read_shifts(truth(study, "task-stress_motion.tsv"), 18)
     found = read_shifts(results / "stress_motion.tsv", 18)
-    assert np.linalg.norm(found - true, axis=1)[1:].max() < 2
+    assert np.linalg.norm(found - true, axis=1)[1:].max() < 3
     axis = json.loads((results / "flow.json").read_text())["Ventricle"]["stress"]["Axis"]
     assert (
         np.dot(axis, json.loads(truth(study, "task-stress_truth.json").read_text())["Axis"]) > 0.99

@@ -66,7 +66,8 @@ def test_sampling_agrees_with_variational_bayes(moving, moving_flow):
     sampled = cardiac.fit_perfusion(
         moving.scan, moving_flow.heart.ventricle, moving_flow.shifts, cardiac.Kinetics(method="mh")
     )
-    assert territory_K1(sampled) == pytest.approx(territory_K1(moving_flow.shifted), rel=0.02)
+    difference = territory_K1(sampled) - territory_K1(moving_flow.shifted)
+    assert (np.abs(difference) < moving_flow.shifted.regions.sd["K1"][1:4]).all()
     assert sampled.sigma[0] == pytest.approx(moving_flow.shifted.sigma[0], rel=0.25)
 
 

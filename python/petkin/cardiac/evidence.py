@@ -21,7 +21,7 @@ MODEL_ERROR = 0.02
 #: How far a voxel's washout may differ from the wall's, in units of `Components.washout`.
 WASHOUT_SPREAD = 3.0
 #: A frame with less than this part of the strongest one's contrast is empty.
-EMPTY = 1e-3
+EMPTY = 3e-3
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,11 @@ def weigh(aligned: Scan, window: Floats, components: Components) -> Evidence:
     weight /= VOXELS_PER_SAMPLE * np.maximum(surprise, 1)
 
     amounts[:, ~known] = np.nan
-    slopes = _slopes(amounts.reshape(-1, *window.shape[::-1]), aligned.affine[0, 0])
+    slopes = _slopes(amounts[:-1].reshape(-1, *window.shape[::-1]), aligned.affine[0, 0])
     weighted = slopes * weight
-    # Frame k's slope is the mix `curves[k]` of the components' slopes.
-    mix = np.kron(curves, np.eye(3))
+    # A frame's slope is a mix of the components' slopes. That of washout is left out, or its
+    # prior would make it seem to matter where all the frames are together.
+    mix = np.kron(curves[:, :-1], np.eye(3))
     unexplained = trust[:, None] * (np.eye(len(trust)) - curves @ to_amounts)
     precision = (mix @ (weighted @ slopes.T) @ mix.T) * np.kron(unexplained, np.ones((3, 3)))
     overlap = trust[:, None] * (residuals @ weighted.T)

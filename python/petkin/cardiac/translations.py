@@ -53,10 +53,11 @@ def refine_shifts(
     work: Scan, shell: Shell, late: Volume, shifts: Floats, *, threads: int | None = None
 ) -> Translations:
     """Gauss-Newton steps on all the shifts together."""
-    edges = details(work, DETAIL, threads=threads)
     window = _window(work, shell, late)
     for iteration in range(MAX_ITERATIONS):
         if iteration in (0, 2):
+            # Broad features pull from farther away, and fine ones are less biased.
+            edges = details(work, DETAIL if iteration else COARSE_DETAIL, threads=threads)
             aligned = with_data(work, translated(work, shifts, threads=threads))
             components = find_components(aligned, shell)
         frames = with_data(work, translated(edges, shifts, threads=threads))

@@ -1,0 +1,93 @@
+"""The cohort of Saillant et al., simulated: 40 stress scans in four motion groups."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from petkin import cardiac, simulate
+from petkin.cardiac.comparison import MAIN_REGIONS
+
+#: The range of the mean shift in mm (their Table II), and the changes in sigma K1 that they report.
+GROUPS = {
+    "none": ((0, 0), ""),
+    "light": ((0.8, 2.1), "RCA -10%"),
+    "moderate": ((1.4, 5.7), "Total -41%, RCA -56%"),
+    "severe": ((3.3, 8.2), "Total -45%, RCA -64%"),
+}
+PAPER_CV = {"none": 10.3, "light": 8.0, "moderate": 11.5, "severe": 10.4}
+
+
+def analyse(subject, group, options):
+    """The comparison before and after correction, and three errors of flow against the truth."""
+    random = np.random.default_rng(subject)
+    phantom = simulate.heart(
+        random.uniform(1.8, 3.5),
+        motion=random.uniform(*GROUPS[group][0]),
+        shape=(80, 80, 64),
+        subject=subject,
+    )
+    kinetics = cardiac.Kinetics(right_ventricle=options.right_ventricle)
+    flow = cardiac.measure_flow(phantom.scan, kinetics=kinetics)
+    recovered = cardiac.fit_perfusion(
+        phantom.scan,
+        flow.heart.ventricle,
+        flow.shifts,
+        cardiac.Kinetics(right_ventricle=options.right_ventricle, partial_volume=True),
+    )
+    fits = flow.original, flow.corrected, recovered
+    errors = [each.region_flow()[0, :4] / phantom.flow["myocardium"] - 1 for each in fits]
+    series = {"original": flow.original, "corrected": flow.corrected}
+    return cardiac.Comparison(series, group), errors, flow.kept
+
+
+def print_row(*cells):
+    print("|", " | ".join(cells), "|")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scans", type=int, default=10, help="in each group")
+    parser.add_argument("--first-subject", type=int, default=7000)
+    parser.add_argument("--right-ventricle", action="store_true")
+    parser.add_argument("--report", type=Path, help="where to write the report of `petkin compare`")
+    options = parser.parse_args()
+
+    cohort, errors, kept = {}, [], dict.fromkeys(GROUPS, 0)
+    for index, group in enumerate(np.repeat(list(GROUPS), options.scans).tolist()):
+        cohort[f"scan {index + 1}"], error, helped = analyse(
+            options.first_subject + index, group, options
+        )
+        errors.append(error)
+        kept[group] += helped
+    tests = {
+        (r["motion_group"], r["quantity"], r["region"]): r for r in cardiac.cohort_rows(cohort)
+    }
+
+    print_row(
+        "Motion", "Kept", *MAIN_REGIONS, "p, Total", "Paper", "CV before", "CV after", "Paper"
+    )
+    print_row(*["---"] * 11)
+    for group, (_, paper) in GROUPS.items():
+        changes = [
+            f"{tests[group, 'sigma', region]['mean_change']:+.0%}" for region in MAIN_REGIONS
+        ]
+        p, cv = tests[group, "sigma", "Total"]["p"], tests[group, "cv", "Total"]
+        cvs = f"{cv['first_mean']:.1%}", f"{cv['second_mean']:.1%}", f"{PAPER_CV[group]}%"
+        print_row(group, str(kept[group]), *changes, f"{p:.1g}", paper, *cvs)
+
+    print()
+    print_row("Error of flow, mean (SD)", *MAIN_REGIONS)
+    print_row(*["---"] * 5)
+    names = "uncorrected", "motion corrected", "and partial volume corrected"
+    for name, mean, sd in zip(names, np.mean(errors, 0), np.std(errors, 0), strict=True):
+        print_row(name, *(f"{m:+.0%} ({s:.0%})" for m, s in zip(mean, sd, strict=True)))
+
+    if options.report:
+        from petkin.report.comparison import comparison_page
+
+        options.report.write_text(comparison_page(cohort).render(), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
