@@ -8,9 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petkin._native import core
-from petkin._types import Floats
+from petkin._types import Booleans, Floats
 from petkin.errors import InputError
 from petkin.frames import Frames
+
+#: Seconds. A missed first five minutes already biases BPND by over 10%.
+LATEST_START = 90.0
 
 
 def from_injection(time: ArrayLike, values: ArrayLike) -> tuple[Floats, Floats]:
@@ -48,6 +51,17 @@ def frame_values(frames: Frames, values: ArrayLike) -> Floats:
     return averages
 
 
+def reference_values(frames: Frames, values: ArrayLike) -> Floats:
+    """As `frame_values`, for a reference region, whose whole history the models need."""
+    reference = frame_values(frames, values)
+    if frames.start[0] > LATEST_START and reference[0] > 0.1 * reference.max():
+        raise InputError(
+            f"the scan starts {frames.start[0]:g} s after the injection, and this model needs the "
+            "reference region's curve from the start of its uptake"
+        )
+    return reference
+
+
 def interpolate_frames(frames: Frames, values: ArrayLike) -> tuple[Floats, Floats]:
     """A continuous curve, as times and values, whose frame averages are exactly `values`.
 
@@ -60,8 +74,18 @@ def interpolate_frames(frames: Frames, values: ArrayLike) -> tuple[Floats, Float
     at_start, at_end = _edge_values(start, end, averages)
     # The middle takes whatever value gives the frame its average.
     at_mid = 2 * averages - (at_start + at_end) / 2
-    time, first = np.unique(np.c_[start, mid, end], return_index=True)
-    return time, np.c_[at_start, at_mid, at_end].ravel()[first]
+    times, levels = np.c_[start, mid, end].ravel(), np.c_[at_start, at_mid, at_end].ravel()
+    for k in np.flatnonzero(_falls_across_gap(start, end, averages)):
+        times = np.r_[times, np.geomspace(end[k], start[k + 1], 9)[1:-1]]
+        levels = np.r_[levels, np.geomspace(at_end[k], at_start[k + 1], 9)[1:-1]]
+    time, first = np.unique(times, return_index=True)
+    return time, levels[first]
+
+
+def _falls_across_gap(start: Floats, end: Floats, averages: Floats) -> Booleans:
+    """A washout is near a power of time; a straight line across a gap would lie too high."""
+    gap = (start[1:] > end[:-1] + 1) & (start[:-1] >= 0)
+    return gap & (averages[:-1] > averages[1:]) & (averages[1:] > 0)
 
 
 def _edge_values(start: Floats, end: Floats, averages: Floats) -> tuple[Floats, Floats]:
@@ -75,7 +99,8 @@ def _edge_values(start: Floats, end: Floats, averages: Floats) -> tuple[Floats, 
     joined = np.r_[end[:-1] >= start[1:], False]
     end_ceiling = np.where(joined, np.minimum(ceiling, np.roll(ceiling, -1)), ceiling)
     start_ceiling = np.where(np.roll(joined, 1), np.roll(end_ceiling, 1), ceiling)
-    return (
-        np.minimum(np.interp(start, knots, levels), start_ceiling),
-        np.minimum(np.interp(end, knots, levels), end_ceiling),
-    )
+    at_start, at_end = np.interp(start, knots, levels), np.interp(end, knots, levels)
+    for k in np.flatnonzero(_falls_across_gap(start, end, averages)):
+        logarithms = np.log([(end[k], start[k + 1]), mid[k : k + 2], averages[k : k + 2]])
+        at_end[k], at_start[k + 1] = np.exp(np.interp(*logarithms))
+    return np.minimum(at_start, start_ceiling), np.minimum(at_end, end_ceiling)

@@ -171,6 +171,27 @@ def test_a_wrong_clock_is_not_taken_for_a_delay(offset):
         petkin.estimate_delay(petkin.TwoTissue(BRAIN, late), TWO.curve())
 
 
+def test_a_late_scan_cannot_show_a_delay():
+    assert petkin.estimate_delay(petkin.TwoTissue(BRAIN[13:], BLOOD), TWO.noisy(1)[0, 13:]) == 0
+
+
+def test_a_reference_model_bridges_a_long_gap():
+    kept, tac = np.r_[0:18, 23:26], plasma_curve(BRAIN, 0.48, 0.0576)
+    fit = petkin.fit(petkin.SRTM(BRAIN[kept], REFERENCE[kept]), tac[kept])
+    assert fit.estimate["BPND"] == pytest.approx(1.5, rel=0.02)
+
+
+def test_the_sampler_keeps_an_outcome_whose_rates_are_unidentified():
+    tacs = add_noise(np.tile(TWO.curve(k3=0), (48, 1)), BRAIN, 0.02)
+    assert np.isfinite(petkin.fit(TWO.model, tacs, method="mh").estimate["VT"]).mean() > 0.95
+
+
+def test_numbers_out_of_reach_are_not_sound():
+    assert petkin.fit(TWO.model, 1e6 * TWO.noisy(1)[0]).status == Status.NOT_CONVERGED
+    trapped = petkin.OneTissue(HEART, BLOOD, fixed={"k2": 0})
+    assert petkin.fit(trapped, ONE.curve(k2=0)).status == Status.POORLY_IDENTIFIED
+
+
 def test_srtm2_takes_k2prime_from_all_its_curves():
     binding = np.array([0, 0.3, 1, 2, 4])
     tacs = add_noise(scenarios.SRTM2.predict(R1=1.1, BPND=binding), BRAIN, 0.01)
@@ -211,6 +232,21 @@ def test_a_table_has_a_row_for_each_curve():
         (lambda: petkin.OneTissue(HEART, BLOOD, priors={"K1": (0, 1)}), "median inside its range"),
         (lambda: petkin.OneTissue(HEART, BLOOD, delay=np.nan), "delay is nan"),
         (lambda: petkin.SRTM(HEART, np.zeros(18)), "no activity"),
+        (lambda: petkin.SRTM(BRAIN[11:], REFERENCE[11:]), "starts 300 s after the injection"),
+        (
+            lambda: petkin.OneTissue(BRAIN, petkin.Blood(BLOOD.time / 60, BLOOD.plasma)),
+            "ends at 90 s",
+        ),
+        (lambda: petkin.estimate_delay(CASES["SRTM"].model, REFERENCE), "no blood"),
+        (
+            lambda: petkin.compare_models(
+                {
+                    str(k): petkin.fit(ONE.model, ONE.curve(), weights=np.arange(18) > k)
+                    for k in (0, 1)
+                }
+            ),
+            "different frames",
+        ),
         (lambda: petkin.fit(ONE.model, np.ones((18, 4))), "18 frames, but .* has 4"),
         (lambda: petkin.fit(ONE.model, ONE.curve(), weights=-np.ones(18)), "weight of frame 0"),
         (lambda: petkin.fit(ONE.model, ONE.curve(), method="mh", burn_in=20_000), "must exceed"),

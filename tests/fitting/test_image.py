@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import petkin
 from petkin import InputError, Status, slabs
+from petkin.fitting.clusters import find_clusters
 
 
 @pytest.fixture(scope="module")
@@ -122,6 +123,24 @@ def test_bad_voxels_spoil_no_neighbour(small):
     assert moved.estimate["VT"][12, 7, 12] == pytest.approx(small.VT[12, 7, 12], rel=0.3)
 
 
+def test_an_empty_frame_is_left_out(small, caplog):
+    fit = petkin.fit_image(MODEL, scan_of(small.scan.data * (np.arange(26) < 25)), small.mask)
+    assert score(small, fit)[1] > 0.9
+    assert "left out: 25" in caplog.text
+
+
+def test_one_tissue_is_one_cluster():
+    points = np.random.default_rng(0).normal(size=(600, 4)) + np.repeat([10, 14], 300)[:, None]
+    assert_array_equal(find_clusters(points, np.ones(600), 12), np.repeat([0, 1], 300))
+
+
+def test_whole_numbers_give_the_result_of_floats(small):
+    data = np.tile(small.scan.data * 100, (3, 2, 2, 1)).astype(np.int16)
+    model = petkin.OneTissue(BRAIN, petkin.Blood(BLOOD.time, 100 * BLOOD.plasma))
+    fits = [petkin.fit_image(model, scan_of(x)) for x in (data, data.astype(np.float32, order="F"))]
+    assert_array_equal(fits[0].estimate["VT"], fits[1].estimate["VT"])
+
+
 def test_air_needs_no_mask():
     case = phantom("fbp", size=30)
     fit = petkin.fit_image(MODEL, case.scan)
@@ -167,6 +186,8 @@ def test_a_prior_image_holds_where_it_is_given(small, independent):
 def test_images_must_be_on_the_scans_grid(small):
     with pytest.raises(InputError, match=r"mask has shape \(3, 3, 3\)"):
         petkin.fit_image(MODEL, small.scan, np.ones((3, 3, 3)))
+    with pytest.raises(InputError, match=r"frame 0 spans ......15.0. s in the model"):
+        petkin.fit_image(MODEL, scan_of(small.scan.data, frames_of((26, 60))))
     with pytest.raises(InputError, match="no free parameter 'R1'"):
         petkin.fit_image(MODEL, small.scan, prior_images={"R1": (1, 1)})
 

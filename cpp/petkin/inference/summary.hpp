@@ -75,7 +75,7 @@ struct Summary {
                                          : dot(x.slope, posterior.covariance * x.slope),
                                    0.0F));
       if (std::isfinite(quantity(q).widest)) {
-        doubt(sd[q] > quantity(q).widest * natural_slope(quantity(q).scale, estimate[q]));
+        doubt(!(sd[q] <= quantity(q).widest * natural_slope(quantity(q).scale, estimate[q])));
       }
     }
   }

@@ -203,7 +203,10 @@ class Variational {
     const Mask converged = (state.gain < kSettled) & is_finite(posterior.free_energy);
     Lanes status = select(at_limit, as_float(Status::kPoorlyIdentified), as_float(Status::kSound));
     status = select(converged, status, as_float(Status::kNotConverged));
-    status = select(signal | !is_finite(state.energy), status, as_float(Status::kNoSignal));
+    // A curve far above its input has signal, which the fit could not reach.
+    const Lanes unexplained = select(batch.samples.size > 10.0F, as_float(Status::kNotConverged),
+                                     as_float(Status::kNoSignal));
+    status = select(signal | !is_finite(state.energy), status, unexplained);
     posterior.status =
         select(batch.samples.status == as_float(Status::kSound), status, batch.samples.status);
     return posterior;

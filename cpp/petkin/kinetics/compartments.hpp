@@ -12,9 +12,9 @@ constexpr const char* kVolumeUnit = "mL/cm3";
 constexpr const char* kNoUnit = "1";
 
 constexpr Parameter kInflux{{"K1", kFlowUnit, Scale::kLog, 0.5F}, {0.3, 2}, 20};
-constexpr Parameter kEfflux{{"k2", kRateUnit}, {0.15, 2}, 50};
-constexpr Parameter kBinding{{"k3", kRateUnit}, {0.05, 1.5}, 20};
-constexpr Parameter kRelease{{"k4", kRateUnit}, {0.04, 1.5}, 20};
+constexpr Parameter kEfflux{{"k2", kRateUnit}, {0.1, 1.5}, 50};
+constexpr Parameter kBinding{{"k3", kRateUnit}, {0.04, 1.75}, 20};
+constexpr Parameter kRelease{{"k4", kRateUnit}, {0.03, 1.75}, 20};
 constexpr Parameter kBloodVolume{{"vB", kNoUnit, Scale::kFraction}, {0.06, 2}, 0.995};
 constexpr Parameter kRelativeInflux{{"R1", kNoUnit}, {1, 1.5}, 50};
 constexpr Parameter kRelativeBinding{{"BPND", kNoUnit, Scale::kLogOnePlus, 0.5F}, {0.5, 1.5}, 200};

@@ -4,15 +4,31 @@ import numpy as np
 
 from petkin._types import Array, Floats
 
+#: In noise SDs of one voxel. Closer clusters may be one tissue, split by nothing but its noise.
+NEAREST = 4.0
 
-def k_means(points: Floats, count: int) -> Array:
-    """Each point's cluster, of at most `count`. Nothing is random, and order does not matter."""
+
+def find_clusters(points: Floats, variance: Floats, count: int) -> Array:
+    """Each point's cluster, of at most `count`, given the variance of each point's noise.
+
+    This is k-means, then merging. Nothing is random, and the order of the points does not matter.
+    """
     size = np.linalg.norm(points, axis=1)
     labels = np.searchsorted(np.sort(size)[len(size) * np.arange(1, count) // count], size)
-    for _ in range(4):
+    for _ in range(3):
         centres = group_means(points, labels)
         labels = np.argmin((centres**2).sum(axis=1) - 2 * points @ centres.T, axis=1)
-    return np.unique(labels, return_inverse=True)[1]
+    while True:
+        labels = np.cumsum(np.bincount(labels) > 0)[labels] - 1
+        centres, noise = group_means(points, labels), group_means(variance, labels)
+        gaps = (
+            2 * ((centres[:, None] - centres) ** 2).sum(axis=-1) / (noise[:, None] + noise + 1e-30)
+        )
+        np.fill_diagonal(gaps, np.inf)
+        if not gaps.min() < NEAREST**2:
+            return labels
+        first, second = divmod(int(gaps.argmin()), len(gaps))
+        labels[labels == second] = first
 
 
 def group_means(values: Floats, labels: Array) -> Floats:

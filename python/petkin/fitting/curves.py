@@ -75,7 +75,7 @@ def fit(
     estimates = model.solve(curves, settings, progress)
     if progress is not None:
         progress(1.0)
-    return Fit(model, curves.layout(), estimates)
+    return Fit(model, curves.layout(), estimates, settings.noise.counted)
 
 
 def check_frames(model: Model, count: int) -> None:
@@ -97,7 +97,10 @@ def to_settings(
     keep_samples: bool = False,
     nan_is_missing: bool = False,
     threads: int | None = None,
+    **unknown: object,
 ) -> Settings:
+    if unknown:
+        raise TypeError(f"a fit has no option {next(iter(unknown))!r}")
     if noise not in ("counts", "uniform"):
         raise InputError(f"noise is 'counts' or 'uniform', not {noise!r}")
     if method not in ("vb", "mh"):
@@ -109,7 +112,7 @@ def to_settings(
     burn_in = iterations // 3 if burn_in is None else burn_in
     return Settings(
         Noise.counts(frames) if weights is None else Noise.weighted(frames, weights),
-        Sampler(iterations, burn_in, seed, keep_samples) if method == "mh" else None,
+        Sampler(int(iterations), int(burn_in), int(seed), keep_samples) if method == "mh" else None,
         nan_is_missing=nan_is_missing,
         starts=starts,
         threads=threads,

@@ -14,6 +14,7 @@ from petkin.models import TwoTissue
 LONGEST_DELAY = 120.0
 #: Seconds after the tracer arrives. Later frames say nothing of the delay, but their misfit would.
 EARLY = 600.0
+FIRST_PASS = 300.0
 FEWEST_FRAMES = 12
 
 
@@ -22,7 +23,10 @@ def estimate_delay(model: Any, tac: ArrayLike, weights: ArrayLike | None = None)
 
     Give a curve with many counts, such as the whole brain's. Its early frames are fitted with two
     tissues and a free blood volume, because a simpler model would trade its misfit for delay.
+    A curve that is empty, or begins over five minutes after the tracer arrives, gives 0.
     """
+    if not model.needs_blood:
+        raise InputError(f"{model.name} has no blood to delay")
     blood: Blood = model.blood
     curve = np.asarray(tac, dtype=float)
     if curve.ndim != 1:
@@ -31,6 +35,8 @@ def estimate_delay(model: Any, tac: ArrayLike, weights: ArrayLike | None = None)
     given = None if weights is None else np.asarray(weights, dtype=float)
     usable = np.isfinite(curve) & (True if given is None else given > 0)
     arrival = blood.time[np.argmax(blood.plasma > 0.1 * blood.plasma.max())]
+    if model.frames.start[0] > arrival + FIRST_PASS or not (curve[usable] > 0).any():
+        return 0.0
     early = usable & ((model.frames.start < arrival + EARLY) | (usable.cumsum() <= FEWEST_FRAMES))
     if early.sum() < 7:
         raise InputError(f"{early.sum()} frames are too few to estimate the delay; give it instead")

@@ -1,14 +1,15 @@
 """Fitting every voxel of a scan."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from petkin._native import progress_between, thread_count
-from petkin._types import Array, Booleans, Progress
+from petkin._native import progress_between
+from petkin._types import Booleans, Progress
 from petkin.curves import Curves, Layout
 from petkin.errors import InputError
 from petkin.fitting.curves import FitOptions, check_frames, to_settings
@@ -19,8 +20,10 @@ from petkin.fitting.sharing import Sharing
 from petkin.fitting.survey import Survey
 from petkin.fitting.voxelwise import PriorImages, Voxelwise
 from petkin.fitting.windows import Window, windows
-from petkin.models import BayesianModel, Estimates, Model, Settings
+from petkin.models import BayesianModel, Model, Settings, Status
 from petkin.slabs import ScanSource
+
+log = logging.getLogger(__name__)
 
 
 class ImageOptions(FitOptions, total=False):
@@ -58,8 +61,19 @@ def fit_image(
     delay_map : (x, y, z) array_like, optional
         Each voxel's delay in seconds, in place of the model's. It is rounded to 0.2 s.
     """
-    parts = [fit for _, fit in fit_slabs(model, scan, mask, progress=progress, **options)]
-    return parts[0] if len(parts) == 1 else _stacked(parts)
+    inside = _checked_mask(mask, _checked_grid(model, scan))
+    whole = None
+    for slab, part in fit_slabs(model, scan, inside, progress=progress, **options):
+        if part.shape == inside.shape:
+            whole = part
+            continue
+        whole = whole or _unfitted(part, inside, "F")
+        x, y, z = part.layout.indices()
+        fitted = np.flatnonzero(part.estimates.status != Status.OUTSIDE_MASK)
+        places = np.ravel_multi_index((x, y, z + slab.start), inside.shape, order="F")[fitted]
+        whole.estimates.put(whole.layout.columns(places), part.estimates.take(fitted))
+    assert whole is not None
+    return whole
 
 
 def fit_slabs(
@@ -74,8 +88,7 @@ def fit_slabs(
 
     Every voxel gets the result that it would get in one piece.
     """
-    check_frames(model, scan.data.shape[3])
-    inside = _checked_mask(mask, scan.data.shape[:3])
+    inside = _checked_mask(mask, _checked_grid(model, scan))
     plan = _plan(model, scan, inside, **options)
     done = np.r_[0, np.count_nonzero(inside, axis=(0, 1)).cumsum()] if progress else np.zeros(1)
     for window in windows(scan, inside, plan.sharing.pooling.halo if plan.sharing else 0):
@@ -98,29 +111,25 @@ class Plan:
     def fit(self, window: Window, progress: Progress | None) -> Fit:
         mask = window.mask[:, :, window.inner]
         count = np.count_nonzero(mask)
-        curves = window.curves if count == mask.size else Curves(window.curves.data, mask)
         if self.sharing is None or not count:
-            return Fit(self.model, curves.layout(), self._solve(window, curves, None, progress))
+            curves = window.curves if count == mask.size else Curves(window.curves.data, mask)
+            return self._fit(window, curves, None, progress)
 
-        # Where most voxels are fitted, whole maps take less memory than a list and the maps too.
-        whole = 2 * count > mask.size and self.settings.sampler is None
-        layout: Layout = (window.curves if whole else curves).layout()
-        estimates, done = None, 0
-        threads = self.settings.threads
-        size = int(np.clip(count // 16, 12_000 * thread_count(threads), 2**18))
-        for pools in self.sharing.pooling.batches(window, size, threads):
-            step = progress_between(
-                progress, done / count, (done := done + len(pools.place)) / count
-            )
-            part = self._solve(window, window.curves[pools.place], pools, step)
-            estimates = estimates or part.blank(len(layout))
-            estimates.put(layout.columns(pools.place), part)
-        assert estimates is not None
-        return Fit(self.model, layout, estimates)
+        whole, done = None, 0
+        # A voxel in a batch needs about four times the memory of its curve.
+        size = int(np.clip(mask.size // 40, 10_000, 2**18))
+        for pools in self.sharing.pooling.batches(window, size, self.settings.threads):
+            span = done / count, (done := done + len(pools.place)) / count
+            curves = window.curves[pools.place]
+            part = self._fit(window, curves, pools, progress_between(progress, *span))
+            whole = whole or _unfitted(part, mask, curves.order)
+            whole.estimates.put(whole.layout.columns(pools.place), part.estimates)
+        assert whole is not None
+        return whole
 
-    def _solve(
+    def _fit(
         self, window: Window, curves: Curves, pools: Pools | None, progress: Progress | None
-    ) -> Estimates:
+    ) -> Fit:
         model, settings, given = self.model, self.settings, self.given
         if given:
             given = given.at(window.voxels(curves))
@@ -132,7 +141,8 @@ class Plan:
         elif given.priors and isinstance(model, BayesianModel):
             defaults = np.repeat(model.prior_normal(), len(curves), axis=1)
             settings = replace(settings, priors=given.override(model, defaults))
-        return given.solve(model, curves, settings, progress)
+        estimates = given.solve(model, curves, settings, progress)
+        return Fit(model, curves.layout(), estimates, settings.noise.counted)
 
 
 def _plan(
@@ -149,6 +159,10 @@ def _plan(
     settings = to_settings(model.frames, **options)
     given = Voxelwise.checked(model, mask.shape, delay_map, prior_images)
     survey = Survey.of(scan, mask, settings.noise)
+    if empty := [int(frame) for frame in survey.empty_frames if settings.noise.counted[frame]]:
+        log.warning("these frames are empty and are left out: %s", ", ".join(map(str, empty)))
+        settings = replace(settings, noise=settings.noise.without(np.array(empty)))
+        survey = Survey.of(scan, mask, settings.noise)
     enough = len(survey.labels) > 0
     if enough and settings.noise.proportional.any():
         settings = replace(settings, noise=learn_noise(survey, model.frames, settings.noise))
@@ -159,6 +173,28 @@ def _plan(
     return Plan(model, settings, mask.shape, given, sharing)
 
 
+def _unfitted(like: Fit, mask: Booleans, order: Literal["C", "F"]) -> Fit:
+    """Room for the results of a whole mask."""
+    # Where most voxels are fitted, whole maps take less memory than a list and then the maps.
+    dense = 2 * np.count_nonzero(mask) > mask.size and like.estimates.quantiles is None
+    layout = Layout(mask.shape, order, None if dense else np.flatnonzero(mask.ravel(order)))
+    return Fit(like.model, layout, like.estimates.blank(len(layout)), like.counted)
+
+
+def _checked_grid(model: Model, scan: ScanSource) -> tuple[int, ...]:
+    if not hasattr(scan, "frames"):
+        raise InputError("an image is given as a petkin.Scan; petkin.fit takes plain arrays")
+    check_frames(model, scan.data.shape[3])
+    ours, theirs = (np.c_[frames.start, frames.end] for frames in (model.frames, scan.frames))
+    if (differs := np.abs(ours - theirs).max(axis=1) > 1).any():
+        frame = int(np.argmax(differs))
+        raise InputError(
+            f"frame {frame} spans {ours[frame].tolist()} s in the model, "
+            f"but {theirs[frame].tolist()} s in the scan"
+        )
+    return scan.data.shape[:3]
+
+
 def _checked_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> Booleans:
     if mask is None:
         return np.broadcast_to(True, shape)
@@ -166,17 +202,3 @@ def _checked_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> Booleans:
     if values.shape != shape:
         raise InputError(f"the mask has shape {values.shape}, but the scan {shape}")
     return values if values.dtype == bool else np.abs(values) > 0
-
-
-def _stacked(parts: list[Fit]) -> Fit:
-    """One fit from the fits of consecutive slabs, whose windows have z as their slowest axis."""
-    starts = np.cumsum([0, *(np.prod(part.shape) for part in parts)])
-    chosen: list[Array] = [
-        start + np.ravel_multi_index(part.layout.indices(), part.shape, order="F")
-        for start, part in zip(starts, parts, strict=False)
-    ]
-    shape = (*parts[0].shape[:2], sum(part.shape[2] for part in parts))
-    filled = [part.estimates for part in parts if len(part.layout)] or [parts[0].estimates]
-    names = filled[0].arrays()
-    joined = {name: np.concatenate([getattr(e, name) for e in filled], axis=-1) for name in names}
-    return Fit(parts[0].model, Layout(shape, "F", np.concatenate(chosen)), Estimates(**joined))

@@ -61,5 +61,6 @@ def _most_likely(
         factor *= (wanted / given)[:, None]
         factor /= np.sort(factor)[..., len(mixing) // 2, None]
         factor = factor.clip(1 / FACTOR_RANGE, FACTOR_RANGE)
-    best = np.argmin(np.log(level / inverse).sum(axis=-1) @ pairs)
+    # Where all tissue has one shape the data cannot tell, and a half is safest.
+    best = np.argmin(np.log(level / inverse).sum(axis=-1) @ pairs + 4 * (OWN_SHARES - 0.5) ** 2)
     return float(OWN_SHARES[best]), factor[best, 0]

@@ -14,7 +14,7 @@ from petkin.fitting.survey import Survey
 from petkin.fitting.windows import Window
 
 #: Along the axes from the fastest in memory: about what a core's cache holds.
-BOX = (48, 20, 12)
+BOX = (48, 16, 8)
 LONGEST_STEP = 3
 #: Neighbours whose noise is more correlated than this add too little, so farther ones are taken.
 MOST_CORRELATION = 0.55

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from petkin._types import Array, Floats
+from petkin._types import Array, Booleans, Floats
 from petkin.curves import Layout
 from petkin.errors import InputError
 from petkin.fitting import intervals
@@ -53,17 +53,22 @@ class Fit:
         With whatever it took from the data, such as t* or k2'.
     estimate, sd : mapping of arrays
         The posterior median and SD of each parameter and derived quantity; NaN where a fit failed.
+    counted : (frames,) bool array
+        The frames that were not left out.
     """
 
-    def __init__(self, model: Model, layout: Layout, estimates: Estimates) -> None:
+    def __init__(
+        self, model: Model, layout: Layout, estimates: Estimates, counted: Booleans
+    ) -> None:
         self.model = model
+        self.counted = counted
         self.layout = layout
         self.estimates = estimates
         self.estimate = self._maps(estimates.estimate)
         self.sd = self._maps(estimates.sd)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self.model, self.layout, self.estimates)
+        return Fit, (self.model, self.layout, self.estimates, self.counted)
 
     def __repr__(self) -> str:
         counts = np.bincount(self.estimates.status)
@@ -75,7 +80,7 @@ class Fit:
         columns = np.asarray(self.layout.scatter(np.arange(len(self.layout)), -1)[where])
         chosen = np.flatnonzero(columns >= 0)
         part = self.estimates.take(columns.ravel()[chosen])
-        return Fit(self.model, Layout(columns.shape, "C", chosen), part)
+        return Fit(self.model, Layout(columns.shape, "C", chosen), part, self.counted)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -39,6 +39,12 @@ class Shapes:
         """What the shapes leave of whitened curves."""
         return curves @ (self.whitening[:, None] * self.remainder)
 
+    def variance(self, curves: Floats) -> Floats:
+        """Of the noise in each whitened curve, and so in each of its amounts."""
+        residuals = self.residuals(curves)
+        freedom = np.count_nonzero(self.whitening) - self.basis.shape[1]
+        return np.vecdot(residuals, residuals) / freedom
+
     @property
     def remainder(self) -> Floats:
         return np.eye(len(self.basis)) - self.basis @ self.basis.T

@@ -23,7 +23,7 @@ from petkin.slabs import ScanSource
 
 #: SDs on the unbounded scales. A cluster is never trusted more closely than the first, because a
 #: small lesion has no cluster of its own.
-NARROWEST_CLUSTER = 0.6
+NARROWEST_CLUSTER = 0.9
 FIRST_CLUSTER_SPREAD = 1.0
 VARIATIONS = (0.0, 0.005, 0.012, 0.03, 0.08, 0.2, 0.5)
 

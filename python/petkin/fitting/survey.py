@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from petkin._types import Array, Booleans, Floats
-from petkin.fitting.clusters import k_means
+from petkin.fitting.clusters import find_clusters
 from petkin.fitting.shapes import Shapes
 from petkin.frames import Frames
 from petkin.masks import typical_value
@@ -54,6 +54,12 @@ class Survey:
     def average(self) -> Floats:
         return self.curves.mean(axis=0)
 
+    @property
+    def empty_frames(self) -> Array:
+        """Those with nothing in any voxel, though an earlier frame shows the tracer."""
+        size = np.abs(self.curves).sum(axis=0)
+        return np.flatnonzero((size == 0) & (np.maximum.accumulate(size) > 0.1 * size.max()))
+
     @classmethod
     def of(cls, scan: ScanSource, mask: Booleans, noise: Noise) -> "Survey":
         centres = spread_over(mask, int(np.clip(np.count_nonzero(mask) // 100, 400, 2_000)))
@@ -75,13 +81,19 @@ class Survey:
             and noise.counted.sum() >= FEWEST_FRAMES
         ):
             shapes = Shapes.of(scan.frames, curves.mean(axis=0), noise)
-            labels = k_means(shapes.amounts(curves), CLUSTERS)
+            labels = find_clusters(shapes.amounts(curves), shapes.variance(curves), CLUSTERS)
         return cls(curves, neighbours, renumbered, move[paired] % 3, labels)
 
 
 def _has_signal(curves: Floats, frames: Frames) -> Booleans:
-    """Air has noise of another kind; a tenth of the subject's typical activity excludes it."""
-    size = np.where(np.isfinite(curves).all(axis=1, keepdims=True), curves, 0) @ frames.duration
+    """Air has noise of another kind. It is both dim beside the subject and rough for its size."""
+    finite = np.where(np.isfinite(curves).all(axis=1, keepdims=True), curves, 0)
+    size = finite @ frames.duration
     if not (size > 0).any():
         return size > 0
-    return size > 0.1 * typical_value(size)
+    roughness = np.linalg.norm(np.diff(finite) * frames.duration[1:], axis=1)
+    typical = typical_value(size)
+    # A corrupt voxel would outweigh all the rest.
+    return (size > np.minimum(0.1 * typical, 4 * roughness)) & (
+        np.abs(finite) @ frames.duration < 300 * typical
+    )

@@ -74,7 +74,7 @@ class Voxelwise:
     ) -> Estimates:
         """As `Model.solve`, with each voxel's own delay."""
         if self.delay is None or not len(curves):
-            return model.solve(curves, settings, progress)
+            return replace(model.solve(curves, settings, progress), delay=self.delay)
         rounded = np.round(self.delay / DELAY_STEP) * DELAY_STEP
         delay = np.where(np.isnan(rounded), model.delay, rounded).astype(np.float32)
         whole, done = None, 0

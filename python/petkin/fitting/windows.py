@@ -39,12 +39,14 @@ class Window:
 def windows(scan: ScanSource, mask: Booleans, halo: int) -> Iterator[Window]:
     """Windows whose cores cover the scan. Each is valid until the next is asked for."""
     shape, depth = scan.data.shape, scan.data.shape[2]
-    pieces = slabs(shape)
-    in_place = isinstance(scan.data, np.ndarray) and scan.data.dtype in (np.float32, np.float64)
-    if in_place or len(pieces) == 1:
+    piece = slabs(shape)[0].stop
+    if isinstance(scan.data, np.ndarray):
+        # Floats are read in place. Anything else is converted, a part at a time if it is large.
+        at_once = scan.data.dtype in (np.float32, np.float64) or scan.data.size < 2**22
+        piece = depth if at_once else min(piece, -(-depth // 12))
+    if piece >= depth:
         yield Window(Curves(scan.data[:, :, slice(0, depth)]).data, mask, 0, slice(0, depth))
         return
-    piece = pieces[0].stop
     step = piece * max(1, -(-4 * halo // (3 * piece)))
     # Slices are read once and in order, which a compressed file needs.
     held = np.empty((*shape[:2], min(step + 2 * halo, depth), shape[3]), np.float32, order="F")

@@ -14,6 +14,9 @@ from petkin.errors import InputError
 from petkin.frames import Frames
 from petkin.models.bayesian import BayesianModel, Priors
 
+#: Of the scan. Holding the last sample for longer would bias VT by several per cent.
+LEAST_COVERED = 0.75
+
 
 class PlasmaModel(BayesianModel):
     needs_blood = True
@@ -117,6 +120,12 @@ def delayed(frames: Frames, blood: Blood, delay: float) -> tuple[tuple[Floats, F
     """The plasma curve, and the frame averages of whole blood."""
     if not np.isfinite(delay):
         raise InputError(f"the delay is {delay}")
+    left = blood.plasma[-1] / blood.plasma.max()
+    if blood.time[-1] < LEAST_COVERED * frames.end[-1] and left > 1e-3:
+        raise InputError(
+            f"the blood ends at {blood.time[-1]:g} s, but the scan at {frames.end[-1]:g} s: check "
+            "that its times are seconds, or extend it with petkin.arterial"
+        )
     time, plasma = from_injection(blood.time, blood.plasma)
     earlier = Frames(frames.start - delay, frames.duration)
     return (time + delay, plasma), frame_average(earlier, blood.time, blood.whole_blood)

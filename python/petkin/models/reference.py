@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from petkin._search import maximise
 from petkin._types import Progress
-from petkin.basis import frame_values, interpolate_frames
+from petkin.basis import interpolate_frames, reference_values
 from petkin.curves import Curves
 from petkin.frames import Frames
 from petkin.models.bayesian import BayesianModel, Priors
@@ -30,7 +30,7 @@ class ReferenceModel(BayesianModel):
         fixed: Mapping[str, float] | None = None,
         priors: Priors | None = None,
     ) -> None:
-        self.reference = frame_values(frames, reference)
+        self.reference = reference_values(frames, reference)
         source = interpolate_frames(frames, self.reference)
         super().__init__(self.name, frames, source, [self.reference], fixed, priors)
 

@@ -28,6 +28,11 @@ class Noise:
     def counted(self) -> Booleans:
         return np.isfinite(self.constant)
 
+    def without(self, frames: Array) -> "Noise":
+        constant = self.constant.copy()
+        constant[frames] = np.inf
+        return Noise(constant, self.proportional)
+
     def variance(self, activity: Floats) -> Floats:
         """At level 1, for curves ``[..., frame]``."""
         floor = core.NOISE_FLOOR * activity.max(axis=-1, keepdims=True)
