@@ -21,7 +21,7 @@ constexpr int kFramesAtOnce = 8;
 constexpr float kAlike = 11;
 constexpr float kUnlike = 21;
 // The part of the neighbours' true spread that does not cancel in their average.
-constexpr float kUncancelled = 0.25F;
+constexpr float kUncancelled = 0.22F;
 // What a voxel's own curve is worth as its prior when no neighbour is like it.
 constexpr float kLeastWorth = 0.1F;
 constexpr float kOwnWeight = 1e-3F;
