@@ -20,6 +20,22 @@ double checked_scale(const Weighting& weighting, Index frames) {
   return scale;
 }
 
+struct Extent {
+  Lanes peak;
+  /// Finite, and small enough for its squares to be.
+  Mask usable;
+};
+
+PETKIN_INLINE Extent measure(std::span<const Lanes> samples) {
+  Lanes total = 0.0F;
+  Lanes peak = 0.0F;
+  for (const Lanes& sample : samples) {
+    total += abs(sample);
+    peak = max(peak, sample);
+  }
+  return {peak, total < 1e12F};
+}
+
 }  // namespace
 
 SharedWeights::SharedWeights(const Weighting& weighting, Index curve_frames)
@@ -60,30 +76,20 @@ void Batch::load(const Curves& curves, Index first) {
   part.frames -= skipped;
   load_curves(part, first, shared_->scale, value.data() + skipped);
 
-  Lanes total = 0.0F;
-  Lanes peak = 0.0F;
-  const std::span<const Lanes> samples = std::span(value).subspan(begin_);
-  for (const Lanes& sample : samples) {
-    total += sample;
-    peak = max(peak, sample);
-  }
-  status = as_float(Status::kSound);
   degrees_of_freedom = full_freedom_;
   if (bridged_) count_all();
-  bridged_ = gaps_ || !all(is_finite(total));
-  if (bridged_) {
-    bridge();
-    peak = total = 0.0F;
-    for (const Lanes& sample : samples) {
-      total += sample;
-      peak = max(peak, sample);
-    }
-  }
-  // The squares of a larger curve would overflow.
-  const Mask unusable = (degrees_of_freedom < 1.0F) | !(abs(total) + peak < 1e12F);
-  flag(unusable, Status::kNotFinite);
-  flag(peak <= 0.0F, Status::kNoSignal);
-  floor = Noise::kFloor * peak;
+  Extent extent = measure(std::span(value).subspan(begin_));
+  bridged_ = gaps_ || full_freedom_ < 1 || !all(extent.usable);
+  floor = Noise::kFloor * extent.peak;
+  status = select(extent.peak > 0.0F, as_float(Status::kSound), as_float(Status::kNoSignal));
+  if (!bridged_) return;
+
+  status = as_float(Status::kSound);
+  bridge();
+  extent = measure(std::span(value).subspan(begin_));
+  floor = Noise::kFloor * extent.peak;
+  flag((degrees_of_freedom < 1.0F) | !extent.usable, Status::kNotFinite);
+  flag(extent.peak <= 0.0F, Status::kNoSignal);
 }
 
 void Batch::count_all() {
