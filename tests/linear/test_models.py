@@ -195,7 +195,7 @@ def test_the_reference_region_has_no_binding(name):
 @settings(max_examples=100)
 def test_any_frames_and_values_give_numbers_or_a_status(name, count, seed, nan_is_missing):
     random = np.random.default_rng(seed)
-    duration, gap = random.uniform(1, 600, count), random.choice([0, 0, 0, 150], count)
+    duration, gap = random.uniform(1, 7000 / count, count), random.choice([0, 0, 0, 40], count)
     frames = petkin.Frames((duration + gap).cumsum() - duration - 20, duration, 1200)
     curves = random.normal(1, 1, (17, count)) * 10.0 ** random.integers(-30, 30, (17, 1))
     curves[:9] = np.interp(frames.mid, BRAIN.mid, CASES[name][1]) * random.normal(

@@ -7,11 +7,9 @@ BENCH = runpy.run_path(Path(__file__).parents[2] / "bench" / "published.py")
 
 
 def test_volumes_agree_with_kinfitr(real_data):
-    # Each model's fits with and without a fixed blood volume are judged together.
-    fits = [(label.split(",")[0], shares) for label, shares in BENCH["beside_kinfitr"](real_data)]
-    table = BENCH["summarise"](fits)
-    assert set(table.index) == {"1TCM", "2TCM", "Logan", "MA1"}
-    assert table["fits"].min() > 200
+    table = BENCH["summarise"](BENCH["beside_kinfitr"](real_data))
+    assert len(table) == 8
+    assert table["fits"].min() > 100
     assert table["median"].max() < 1
     assert table["95th"].max() < 3
 

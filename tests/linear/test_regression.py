@@ -105,11 +105,20 @@ def test_settings_are_found_even_without_a_usable_curve(model, curves):
     assert petkin.fit(model, curves).status.all()
 
 
+@pytest.mark.parametrize(("since", "until"), [(60, 660), (540, 2100), (1800, 4200)])
+def test_a_break_that_hides_too_much_area_is_refused(since, until):
+    kept = (BRAIN.end <= since) | (BRAIN.start >= until)
+    with pytest.raises(InputError, match=f"missing from {since} s to {until} s"):
+        MRTM1(BRAIN[kept], REFERENCE[kept])
+    with pytest.raises(InputError, match=f"missing from {since} s to {until} s"):
+        petkin.fit(MA1(BRAIN, BLOOD), TWO_TISSUE, weights=kept)
+
+
 def test_only_patlak_takes_a_scan_that_starts_late():
     late, curve = BRAIN[18:], plasma_curve(BRAIN, 0.1, 0.6, 0.2)[18:]
     assert petkin.fit(Patlak(late, BLOOD), curve).estimate["Ki"] == pytest.approx(0.025, rel=0.01)
     for kind, source in (Logan, BLOOD), (PatlakRef, REFERENCE[18:]):
-        with pytest.raises(InputError, match="first frame starts 1500 s"):
+        with pytest.raises(InputError, match=r"from 0 s to 1500 s|starts 1500 s"):
             kind(late, source)
 
 

@@ -7,8 +7,8 @@ from petkin._types import Floats
 from petkin.errors import InputError
 from petkin.frames import Frames
 
-#: Seconds. A straight rise from the injection stands in for no more of a curve than this.
-LATEST_START = 180.0
+#: As a share of the area under a typical curve. VT and BPND err by about as much.
+MOST_AREA_ERROR = 0.02
 
 
 def running_integral(frames: Frames, curve: Floats) -> Floats:
@@ -31,9 +31,24 @@ def solve_washout(frames: Frames, drive: Floats, rate: Floats, area: Floats, fir
     return curves
 
 
-def require_early_start(frames: Frames, name: str) -> None:
-    if frames.start[0] > LATEST_START:
+def require_whole_area(frames: Frames, name: str) -> None:
+    """Refuses gaps or a late start if straight bridges would misjudge a tissue curve's area."""
+    start, end = np.maximum([frames.start, frames.end], 0)
+    gaps = start - np.r_[0, end[:-1]]
+    if gaps.max() <= 1:
+        return
+    # A curve that rises within a minute and clears over the scan, as a reference region's does.
+    rates = np.array([[4 / end[-1]], [4 / end[-1] + 1 / min(60, end[-1] / 10)]])
+
+    def area(since: Floats, until: Floats) -> Floats:
+        slow, fast = (np.exp(-rates * since) - np.exp(-rates * until)) / rates
+        return slow - fast
+
+    later = np.array(core.running_integral(frames)[0])
+    bridged = 60 * later @ (area(start, end) / frames.duration)
+    if abs(bridged / area(np.zeros(1), end[-1:])[0] - 1) > MOST_AREA_ERROR:
+        worst = np.argmax(gaps * np.exp(-rates[0] * (start - gaps)))
         raise InputError(
-            f"{name} integrates the tissue curves from the injection, but the first frame starts "
-            f"{frames.start[0]:g} s after it; the latest is {LATEST_START:g} s"
+            f"{name} needs the area under the curves from the injection on, but too much is "
+            f"missing from {start[worst] - gaps[worst]:g} s to {start[worst]:g} s"
         )

@@ -9,7 +9,7 @@ from petkin._types import Floats
 from petkin.basis import exponential_basis, frame_average
 from petkin.blood import Blood
 from petkin.frames import Frames
-from petkin.linear.integral import require_early_start
+from petkin.linear.integral import require_whole_area
 from petkin.models.plasma import delayed
 from petkin.models.regression import A1, A2, ONE, B, Form, Outcome, RegressionModel
 
@@ -40,7 +40,7 @@ class PlasmaRegression(RegressionModel):
     ) -> None:
         super().__init__(frames, t_star)
         if self._form != Form.PLAIN:
-            require_early_start(frames, self.name)
+            require_whole_area(frames, self.name)
         self.blood, self.delay = blood, float(delay)
         self.fixed = self._checked_blood_volume(fixed)
         source, whole_blood = delayed(frames, blood, delay)

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from petkin._native import thread_count
 from petkin._types import Floats, Progress
-from petkin.basis import frame_values
+from petkin.basis import reference_values
 from petkin.curves import Curves
 from petkin.errors import InputError
 from petkin.frames import Frames
-from petkin.linear.integral import require_early_start
+from petkin.linear.integral import require_whole_area
 from petkin.models.base import Model
 from petkin.models.estimates import Estimates
 from petkin.models.scale import Scale
@@ -82,10 +82,10 @@ class LinearModel(Model):
             raise InputError(f"{self.name} needs {needed} frames, but has {counted}{since}")
 
     def _checked_reference(self, reference: ArrayLike) -> Floats:
-        curve = frame_values(self.frames, reference)
+        curve = reference_values(self.frames, reference)
         if not curve.max() > 0:
             raise InputError(f"the input of {self.name} has no activity")
-        require_early_start(self.frames, self.name)
+        require_whole_area(self.frames, self.name)
         return curve
 
     def _checked_blood_volume(self, fixed: Mapping[str, float] | None) -> dict[str, float]:

@@ -15,7 +15,7 @@ from petkin.curves import Curves
 from petkin.errors import InputError
 from petkin.frames import Frames
 from petkin.linear.groups import Groups, group_curves
-from petkin.linear.integral import solve_washout
+from petkin.linear.integral import require_whole_area, solve_washout
 from petkin.linear.settling import candidate_frames, first_settled
 from petkin.models.estimates import Estimates, Status
 from petkin.models.linear import LinearModel
@@ -67,6 +67,9 @@ class RegressionModel(LinearModel):
     def solve(self, curves: Curves, settings: Settings, progress: Progress | None) -> Estimates:
         first, columns = self._first_frame(), self._columns()
         self._require_frames(settings, self._unknowns() + 1, first)
+        counted = np.isfinite(settings.noise.constant)
+        if self._form != Form.PLAIN and not counted.all():
+            require_whole_area(self.frames[counted | (counted.cumsum() == 0)], self.name)
         if not np.any(columns[-1][first:]):
             raise InputError(f"the input of {self.name} has no activity after t*")
         job = self._job(curves, settings, progress, shape_rows=int(self._form != Form.PLAIN))
