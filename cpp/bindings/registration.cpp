@@ -7,11 +7,14 @@ namespace petkin::bindings {
 namespace {
 
 py::tuple shrink_series(const py::array& data, const Affine& affine, double spacing, double sigma,
-                        int threads) {
+                        bool clip, int threads) {
   const Image image{series(data), affine};
   auto level = [&] {
     const py::gil_scoped_release release;
-    return std::make_unique<Level>(shrink(image, spacing, sigma, execution(threads, Py_None)));
+    auto shrunk =
+        std::make_unique<Level>(shrink(image, spacing, sigma, execution(threads, Py_None)));
+    if (clip) clip_spikes(*shrunk);
+    return shrunk;
   }();
   const py::capsule owner(level.get(), [](void* held) { delete static_cast<Level*>(held); });
   const Level* held = level.release();

@@ -88,11 +88,25 @@ def smooth(data: Array, affine: Floats, fwhm: ArrayLike, *, threads: int | None 
 
 
 def shrink(
-    data: Array, affine: Floats, spacing: float, fwhm: float = 0.0, *, threads: int | None = None
+    data: Array,
+    affine: Floats,
+    spacing: float,
+    fwhm: float = 0.0,
+    *,
+    clip_spikes: bool = False,
+    threads: int | None = None,
 ) -> Image:
-    """Average whole voxels into ones of about `spacing` mm, then smooth by `fwhm` mm."""
+    """Average whole voxels into ones of about `spacing` mm, then smooth by `fwhm` mm.
+
+    `clip_spikes` limits each frame to a few times its ordinary extremes.
+    """
     shrunk, rows = core.shrink(
-        as_series(data), affine[:3], spacing, fwhm / FWHM_PER_SIGMA, thread_count(threads)
+        as_series(data),
+        affine[:3],
+        spacing,
+        fwhm / FWHM_PER_SIGMA,
+        clip_spikes,
+        thread_count(threads),
     )
     return Image(_like(data, shrunk), np.array([*rows, [0, 0, 0, 1]]))
 

@@ -10,7 +10,7 @@ constexpr int kBins = MutualInformation::kBins;
 using Table = MutualInformation::Table;
 
 /// Empty bins around the histogram, for smoothing to spread into.
-constexpr int kMargin = 3;
+constexpr int kMargin = 4;
 constexpr std::array kCorners{0, 1, kBins, kBins + 1};
 
 /// The four bins around each sample, and its share in each. The fixed image's axis is the fast one.

@@ -79,6 +79,24 @@ Level shrink(const Image& image, double spacing, double sigma, const Execution& 
   return level;
 }
 
+void clip_spikes(Level& level) {
+  constexpr Index kStep = 7;
+  constexpr Index kRank = 8;  // which passes over some sixty voxels
+  const Index voxels = voxel_count(level.shape);
+  std::vector<float> sizes;
+  for (Index frame = 0; frame < level.frames; ++frame) {
+    const auto values = std::span(level.values).subspan(frame * voxels, voxels);
+    sizes.clear();
+    for (Index i = 0; i < voxels; i += kStep) {
+      if (std::isfinite(values[i]) && values[i] != 0) sizes.push_back(std::abs(values[i]));
+    }
+    if (std::ssize(sizes) < 10 * kRank) continue;
+    std::ranges::partial_sort(sizes, sizes.begin() + kRank + 1, std::greater());
+    const float limit = 3 * sizes[kRank];
+    for (float& value : values) value = std::clamp(value, -limit, limit);
+  }
+}
+
 double working_spacing(const Shape& shape, const Affine& to_world) {
   const double volume = voxel_size(to_world).cwiseProduct(extent(shape)).prod();
   return std::min(4.0, std::cbrt(volume / 60'000));
@@ -89,17 +107,23 @@ Registration register_volumes(const Image& fixed, const Image& moving, const Exe
     throw std::invalid_argument("each image to register has one frame");
   }
   const double spacing = working_spacing(fixed.series.grid(), fixed.to_world);
-  const Level coarse_fixed = shrink(fixed, 2 * spacing, spacing, execution);
-  const Level coarse_moving = shrink(moving, 2 * spacing, spacing, execution);
+  std::array finest{shrink(fixed, spacing / 2, 0, execution),
+                    shrink(moving, spacing / 2, 0, execution)};
+  for (Level& level : finest) clip_spikes(level);
+  const auto levels = [&](double size) {
+    return std::array{shrink(finest[0].image(), size, size / 2, execution),
+                      shrink(finest[1].image(), size, size / 2, execution)};
+  };
+  const auto [coarse_fixed, coarse_moving] = levels(2 * spacing);
   const Point centre = centre_of_subject(coarse_fixed);
   const RigidOptions options{.centre = {centre[0], centre[1], centre[2]}, .max_iterations = 60};
   const auto starts = starts_around(centre, centre_of_subject(coarse_moving), 6 * spacing);
   Registration best =
       best_of(align(coarse_fixed.image(), coarse_moving.image(), starts, options, execution));
   for (const double finer : {spacing, spacing / 2}) {
-    best = align(shrink(fixed, finer, finer / 2, execution).image(),
-                 shrink(moving, finer, finer / 2, execution).image(), {&best.transform, 1}, options,
-                 execution)[0];
+    const auto [fine_fixed, fine_moving] = levels(finer);
+    best =
+        align(fine_fixed.image(), fine_moving.image(), {&best.transform, 1}, options, execution)[0];
   }
   return best;
 }

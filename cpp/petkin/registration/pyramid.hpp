@@ -20,6 +20,10 @@ struct Level {
 /// Averages whole voxels into ones of about `spacing` mm, then smooths by a Gaussian of `sigma` mm.
 Level shrink(const Image& image, double spacing, double sigma, const Execution& execution = {});
 
+/// Limits each frame to a few times its ordinary extremes, so that a corrupt voxel or a point
+/// source cannot outweigh the subject.
+void clip_spikes(Level& level);
+
 /// The finest spacing worth registering at: 4 mm for a human scanner, less for a smaller one.
 double working_spacing(const Shape& shape, const Affine& to_world);
 

@@ -15,6 +15,11 @@ namespace {
 
 using Matrix6 = Eigen::Matrix<double, 6, 6>;
 
+/// Chance gives a squared correlation of up to this number over the number of voxels.
+constexpr double kChanceVoxels = 60;
+/// PET's noise reaches a little way from one block into the next, which their scatter misses.
+constexpr double kBlockDependence = 1.5;
+
 /// Takes all but the extremes of a volume's values to between 0 and 1.
 struct Scaling {
   float low = 0;
@@ -84,6 +89,7 @@ class Comparison {
     });
   }
 
+  double voxels() const { return voxels_; }
   /// About how many mm one radian moves the image.
   double radius() const { return std::sqrt((1 + 2 * squared_levers_ / 3) / (1 + voxels_)); }
 
@@ -178,6 +184,19 @@ void learn_curvature(Matrix6& curvature, const Twist& step, Twist fall) {
   curvature -= expected * expected.transpose() / expected_along;
 }
 
+/// A single slice cannot show motion out of its plane, so none is taken to have happened.
+void hold_in_plane(const Image& image, Registration& result) {
+  for (int axis = 0; axis < 3; ++axis) {
+    if (image.series.shape[axis] > 1) continue;
+    const Point normal = to_transform(image.to_world).linear().col(axis).normalized();
+    for (int i = 0; i < 9; ++i) {
+      const double across = normal[i / 3] * normal[i % 3];
+      result.precision[i / 3][i % 3] += 1e4 * across;
+      result.precision[3 + i / 3][3 + i % 3] += 1e8 * ((i / 3 == i % 3 ? 1 : 0) - across);
+    }
+  }
+}
+
 Registration optimise(Comparison& images, const Affine& start, const RigidOptions& options,
                       double spacing, const Chunk& chunk) {
   const Point centre(options.centre.data());
@@ -193,24 +212,31 @@ Registration optimise(Comparison& images, const Affine& start, const RigidOption
   result.overlap = images.sample(transform);
   Linearised now = images.linearise(options.cost);
   Matrix6 curvature = in_mm(now.curvature);
+  double reach = spacing;
   for (int iteration = 0; iteration < options.max_iterations && !result.converged; ++iteration) {
     chunk.checkpoint();
     const Twist score = unit.cwiseProduct(now.score);
     Twist step = factorised(curvature).solve(score);
     if (!step.allFinite() || !(now.match > 0)) break;
     result.converged = step.norm() < options.tolerance * spacing && iteration > 1;
-    step /= std::max(1.0, step.norm() / spacing);
+    step /= std::max(1.0, step.norm() / reach);
     transform = transform * motion_about(centre, -unit.cwiseProduct(step));
     result.overlap = images.sample(transform);
     now = images.linearise(options.cost);
-    learn_curvature(curvature, step, score - unit.cwiseProduct(now.score));
+    const Twist new_score = unit.cwiseProduct(now.score);
+    learn_curvature(curvature, step, score - new_score);
+    const bool overshot = step.dot(new_score) < -0.5 * step.dot(score);
+    reach = std::clamp(overshot ? step.norm() / 2 : 1.5 * reach, spacing / 20, spacing);
   }
   result.transform = to_affine(transform);
   result.match = now.match;
 
   if (options.cost != Cost::kLeastSquares) now = images.linearise(Cost::kLeastSquares);
-  const Matrix6 slope = unit.asDiagonal() * now.curvature;
-  const auto noise = factorised(in_mm(now.scatter));
+  // Noise alone reaches some correlation, and a pose that owes its match to that is not measured.
+  const double by_chance = kChanceVoxels / (1 + images.voxels() * result.overlap);
+  const double real = std::max(1 - by_chance / (now.match * now.match), 0.0);
+  const Matrix6 slope = real * unit.asDiagonal() * now.curvature;
+  const auto noise = factorised(in_mm(kBlockDependence * now.scatter));
   for (int a = 0; a < 6; ++a) {
     const Twist row = slope.transpose() * noise.solve(Twist(slope.col(a)));
     if (row.allFinite()) std::copy_n(row.data(), 6, result.precision[a].begin());
@@ -233,6 +259,7 @@ std::vector<Registration> align(const Image& fixed, const Image& moving,
   parallel_for(std::ssize(starts), 1, execution, [&](const Chunk& chunk) {
     Comparison images(fixed, moving, chunk.begin, Point(options.centre.data()));
     results[chunk.begin] = optimise(images, starts[chunk.begin], options, spacing, chunk);
+    hold_in_plane(moving, results[chunk.begin]);
   });
   return results;
 }

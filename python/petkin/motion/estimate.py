@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petkin._native import progress_between
-from petkin._types import Floats, Progress
+from petkin._types import Array, Progress
 from petkin.blood import Blood
 from petkin.errors import InputError
 from petkin.motion.chain import chained_start
 from petkin.motion.fbf import frame_by_frame
 from petkin.motion.gir import groupwise
 from petkin.motion.head import Head, Pyramid
-from petkin.motion.reference import default_reference_frame
+from petkin.motion.reference import default_reference_frame, well_counted
 from petkin.motion.result import Motion, PoseStatus
 from petkin.motion.status import pose_status
 from petkin.resample import Image, shrink
@@ -64,26 +64,32 @@ def estimate_motion(
         )
 
     pyramid = Pyramid.of(scan, threads)
-    region = None if reference_region is None else _region(reference_region, scan, pyramid)
-    anchor = default_reference_frame(scan.frames, pyramid.activity)
-    reference = anchor if reference_frame is None else int(reference_frame)
-    start = chained_start(pyramid, anchor, progress_between(progress, 0, 0.2))
-    start = start @ np.linalg.inv(start[reference])
+    first = default_reference_frame(scan.frames, pyramid.activity)
+    reference = first if reference_frame is None else int(reference_frame)
+    # A nearly empty frame can hold nothing still, so another stands in for it until the end.
+    still = reference if well_counted(scan.frames, pyramid.activity)[reference] else first
+    start = chained_start(pyramid, first, progress_between(progress, 0, 0.2))
+    start = start @ np.linalg.inv(start[still])
     head = Head.find(pyramid, start)
     if method == "gir":
+        region = None
+        if reference_region is not None:
+            share, affine = _region(reference_region, scan, pyramid)
+            region = Image(share, np.linalg.inv(start[reference]) @ affine)
         rest = progress_between(progress, 0.2, 1)
-        path = groupwise(pyramid, head, start, reference, region, blood, rest)
+        path = groupwise(pyramid, head, start, still, region, blood, rest)
     else:
-        path = frame_by_frame(pyramid, head, start, reference)
+        path = frame_by_frame(pyramid, head, start, still)
 
-    status = pose_status(pyramid, head, path, reference)
-    for frame in np.flatnonzero(status == PoseStatus.POOR_MATCH):
-        logger.warning("frame %d matches the others poorly; did the subject move during it?", frame)
-    transforms, sd = path.transforms, _standard_deviations(path.covariance)
+    status = pose_status(pyramid, head, path, still)
+    _warn_of(status)
+    origin = path.transforms[reference]
+    transforms = path.transforms @ np.linalg.inv(origin)
+    sd = np.sqrt(np.abs(np.diagonal(path.covariance + path.covariance[reference], 0, 1, 2)))
     transforms[reference], sd[reference] = np.eye(4), 0
     if progress is not None:
         progress(1.0)
-    return Motion(transforms, sd, status, head.moments, reference, method)
+    return Motion(transforms, sd, status, origin @ head.moments @ origin.T, reference, method)
 
 
 def _region(mask: ArrayLike, scan: Scan, pyramid: Pyramid) -> Image:
@@ -97,5 +103,8 @@ def _region(mask: ArrayLike, scan: Scan, pyramid: Pyramid) -> Image:
     return shrink(inside.view(np.uint8), scan.affine, 2 * pyramid.spacing, threads=pyramid.threads)
 
 
-def _standard_deviations(covariance: Floats) -> Floats:
-    return np.sqrt(np.abs(np.diagonal(covariance, axis1=1, axis2=2)))
+def _warn_of(status: Array) -> None:
+    if poor := ", ".join(map(str, np.flatnonzero(status == PoseStatus.POOR_MATCH))):
+        logger.warning("frame %s: a poor match to the others, as from motion within a frame", poor)
+    if np.mean(status == PoseStatus.BORROWED) > 0.5:
+        logger.warning("most frames have too few counts to show their own motion")

@@ -11,7 +11,8 @@ from petkin.motion.temporal import Path, smooth_path
 from petkin.resample import Image, smooth
 
 _SHARPENING = 0.3
-_EXCESS_VARIANCE = 1.5
+#: The value of `Pyramid.arrived` up to which a frame shows mostly blood.
+_BLOOD_PHASE = 0.3
 
 
 def frame_by_frame(pyramid: Pyramid, head: Head, start: Floats, reference: int) -> Path:
@@ -19,6 +20,8 @@ def frame_by_frame(pyramid: Pyramid, head: Head, start: Floats, reference: int) 
     fixed = head.aligned(Image(data[..., reference], affine), start[reference], pyramid.threads)
     transforms, precision = register_frames(fixed, pyramid.fine, start, head, pyramid)
     transforms[reference], precision[reference] = start[reference], 0
+    # The first frames show blood, and their false contrast can pass for motion.
+    precision /= 1 + (_BLOOD_PHASE / np.maximum(pyramid.arrived, 1e-3))[:, None, None] ** 2
     evidence = Evidence.of_each_frame(precision)
     return smooth_path(transforms, evidence, pyramid.frames, head.moments, reference)
 
@@ -36,11 +39,8 @@ def register_frames(
         threads=pyramid.threads,
     )
     # In noise alone the optimiser finds a false match, and finds it with some confidence.
-    error = expected_error(found.precision, head.moments)[:, None, None]
-    lost = error > 2 * pyramid.spacing
-    # The precision allows for no change of contrast, which is greatest in the emptiest frames.
-    excess = _EXCESS_VARIANCE + (error / np.median(error)) ** 2 / 2
-    return np.where(lost, start, found.transforms), np.where(lost, 0, found.precision / excess)
+    lost = (expected_error(found.precision, head.moments) > 2 * pyramid.spacing)[:, None, None]
+    return np.where(lost, start, found.transforms), np.where(lost, 0, found.precision)
 
 
 def _sharpened(image: Image, pyramid: Pyramid) -> Floats:

@@ -3,6 +3,8 @@
 The loop is that of Jiao et al.; `petkin.motion.joint` says how its registration step differs.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from petkin._types import Array, Booleans, Floats, Progress
@@ -13,13 +15,13 @@ from petkin.motion.fbf import frame_by_frame, register_frames
 from petkin.motion.head import Head, Pyramid
 from petkin.motion.joint import joint_evidence
 from petkin.motion.kinetics import Kinetics, arterial_basis, fast_curve, reference_basis
-from petkin.motion.pose import rms_distance
+from petkin.motion.pose import levers, matrix_pose, pose_matrix
 from petkin.motion.temporal import Path, smooth_path
 from petkin.resample import Image, resample, shrink
 
 _MAX_ROUNDS = 15
-#: Converged once frames move by less than this fraction of the spacing, on average.
-_TOLERANCE = 0.005
+#: Converged once every frame's step is less than this fraction of its uncertainty.
+_TOLERANCE = 0.3
 #: The share of the head that must lie inside the field of view in every frame of the group.
 _COMMON_SHARE = 0.55
 _FEWEST_FRAMES = 4
@@ -38,16 +40,18 @@ def groupwise(
     """Improve `transforms`. `region` is the reference region's share of each voxel."""
     threads = pyramid.threads
     aligned = head.aligned(pyramid.fine, transforms, threads)
-    group = _group(aligned, head.mask)
+    group = _group(aligned, head.mask, pyramid.blank)
     if len(group) < _FEWEST_FRAMES:
         return frame_by_frame(pyramid, head, transforms, reference)
     frames = pyramid.frames[group]
-    # A frame that is blank, or mostly out of view, is registered to the nearest of the group.
-    others = np.setdiff1d(np.arange(len(transforms)), group)
+    # A frame that is mostly out of view is registered to the nearest of the group.
+    others = np.setdiff1d(np.flatnonzero(~pyramid.blank), group)
     nearest = group[np.abs(group - others[:, None]).argmin(axis=1)]
 
+    lever, prior = levers(head.moments), None
+    gain, last_step = np.ones(len(transforms)), np.zeros((len(transforms), 6))
     for round_ in range(_MAX_ROUNDS):
-        members = aligned if len(others) == 0 else aligned.T[group].T
+        members = aligned.T[group].T
         curves, in_region = _sample(members, head, pyramid.spacing, region)
         if len(curves) < _FEWEST_CURVES:
             return frame_by_frame(pyramid, head, transforms, reference)
@@ -62,22 +66,32 @@ def groupwise(
                 aligned[..., nearest], moving, start[others], head, pyramid
             )
         evidence = Evidence.of_each_frame(precision).with_frames(group, evidence)
-        path = smooth_path(start, evidence, pyramid.frames, head.moments, reference)
+        path = smooth_path(start, evidence, pyramid.frames, head.moments, reference, prior)
 
-        moved = rms_distance(path.transforms, transforms, head.moments).mean()
-        if moved < _TOLERANCE * pyramid.spacing:
+        step = matrix_pose(np.linalg.inv(transforms) @ path.transforms, head.centre) * lever
+        gain = _damped(gain, last_step, step)
+        transforms = transforms @ pose_matrix(gain[:, None] * step / lever, head.centre)
+        if (
+            np.linalg.norm(step, axis=1) < _TOLERANCE * (path.error + 0.02 * pyramid.spacing)
+        ).all():
             break
         if progress is not None:
             progress(1 - 0.7 ** (round_ + 1))
-        transforms = path.transforms
+        prior, last_step = path.prior, step
         aligned = head.aligned(pyramid.fine, transforms, threads)
-    return path
+    return replace(path, transforms=transforms)
 
 
-def _group(aligned: Floats, mask: Booleans) -> Array:
+def _damped(gain: Floats, last_step: Floats, step: Floats) -> Floats:
+    """The share of each frame's step to take: by the secant rule, where the last overshot."""
+    repeat = np.sum(step * last_step, axis=1) / (np.sum(last_step**2, axis=1) + 1e-12)
+    return np.clip(gain / (1 - np.minimum(repeat, 0.5)), 0.1, 1)
+
+
+def _group(aligned: Floats, mask: Booleans, blank: Booleans) -> Array:
     """The frames that are fitted together."""
     seen = np.isfinite(aligned[::2, ::2, ::2][mask[::2, ::2, ::2]]).T
-    seen &= (np.fmax.reduce(aligned, axis=(0, 1, 2)) > 0)[:, None]
+    seen &= ~blank[:, None]
     widest_first = np.argsort(-seen.sum(axis=1), kind="stable")
     common = np.logical_and.accumulate(seen[widest_first]).sum(axis=1)
     return np.sort(widest_first[common > _COMMON_SHARE * common[0]])

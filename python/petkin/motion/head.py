@@ -29,12 +29,22 @@ class Pyramid:
     @classmethod
     def of(cls, scan: Scan, threads: int | None) -> "Pyramid":
         spacing = core.working_spacing(scan.data.shape[:3], scan.affine[:3])
-        fine = shrink(scan.data, scan.affine, spacing, threads=threads)
+        fine = shrink(scan.data, scan.affine, spacing, clip_spikes=True, threads=threads)
         coarse = shrink(*fine, 2 * spacing, 2.5 * spacing, threads=threads)
         activity = np.nan_to_num(shrink(*coarse, 1e9).data.ravel().astype(float))
         if not activity.max() > 0:
             raise InputError("the scan has no activity")
         return cls(fine, coarse, spacing, scan.frames, activity, threads)
+
+    @property
+    def blank(self) -> Booleans:
+        """The frames with nothing in them, not even noise."""
+        return self.activity == 0
+
+    @property
+    def arrived(self) -> Floats:
+        """How far the activity has risen by each frame, from 0 to 1."""
+        return np.maximum.accumulate(self.activity) / self.activity.max()
 
     @property
     def counts(self) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from petkin._types import Floats
+from petkin._types import Booleans, Floats
 from petkin.frames import Frames
 
 _PREFERRED_TIME = 14 * 60
@@ -15,9 +15,14 @@ def default_reference_frame(frames: Frames, activity: Floats) -> int:
     Where there is none, or it has few counts, the best-counted frame. `activity` is each frame's
     mean.
     """
-    counts = np.nan_to_num(activity) / frames.variance_factor
     distance = np.maximum(frames.start - _PREFERRED_TIME, _PREFERRED_TIME + 1 - frames.end)
     nearest = int(np.argmin(distance))
-    if distance[nearest] <= _SLACK and counts[nearest] > 0.02 * counts.max():
+    if distance[nearest] <= _SLACK and well_counted(frames, activity)[nearest]:
         return nearest
-    return int(np.argmax(counts))
+    return int(np.argmax(activity / frames.variance_factor))
+
+
+def well_counted(frames: Frames, activity: Floats) -> Booleans:
+    """The frames that others can be registered to."""
+    counts = activity / frames.variance_factor
+    return counts > 0.02 * counts.max()

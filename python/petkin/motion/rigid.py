@@ -1,5 +1,6 @@
 """Rigid registration of one image to another."""
 
+import logging
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -13,6 +14,10 @@ from petkin.resample import Image, as_series, mean_image, resample, resample_lab
 from petkin.scan import Scan, Volume
 
 Cost: TypeAlias = Literal["least squares", "mutual information"]
+
+_WEAK_MATCH = 0.03
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,10 @@ def register(fixed: Volume | Scan, moving: Volume | Scan, *, threads: int | None
         moving.affine[:3],
         thread_count(threads),
     )
-    if not match > 1e-4:
+    if not match > 1e-3:
         raise InputError("the two images have nothing in common to register; is one of them blank?")
+    if match < _WEAK_MATCH:
+        logger.warning("the two images match poorly; check their registration by eye")
     return np.array([*rows, [0, 0, 0, 1]])
 
 
@@ -84,7 +91,7 @@ def align(
     *,
     cost: Cost = "least squares",
     rotate: bool = True,
-    iterations: int = 30,
+    iterations: int = 40,
     threads: int | None = None,
 ) -> Alignment:
     """Improve each of the (starts, 4, 4) transforms, at the images' own resolution.

@@ -14,8 +14,9 @@ _SHARE_OF_SIGNAL = 0.1
 
 
 def pose_status(pyramid: Pyramid, head: Head, path: Path, reference: int) -> Array:
-    borrowed = path.own_error > pyramid.spacing / 3
-    borrowed[reference] &= pyramid.counts[reference] < 0.01 * pyramid.counts.max()
+    borrowed = path.own_error > np.maximum(pyramid.spacing / 3, np.sqrt(2) * path.error)
+    borrowed |= path.own_error > 2 * pyramid.spacing
+    borrowed[reference] = False
     status = np.where(borrowed, PoseStatus.BORROWED, PoseStatus.MEASURED)
     status[_stands_out(pyramid, head, path)] = PoseStatus.POOR_MATCH
     return status
@@ -26,8 +27,8 @@ def _stands_out(pyramid: Pyramid, head: Head, path: Path) -> Booleans:
     sparse = head.every(2)
     curves = sparse.aligned(pyramid.coarse, path.transforms, pyramid.threads)[sparse.mask]
     # The first frames show blood, as no others do.
-    judged = np.maximum.accumulate(pyramid.activity) > 0.5 * pyramid.activity.max()
-    judged &= (pyramid.activity > 0) & (np.isfinite(curves).mean(axis=0) > 0.5)
+    judged = pyramid.arrived > 0.5
+    judged &= (pyramid.activity > 0) & (np.isfinite(curves).sum(axis=0) > len(curves) / 2)
     curves = curves[:, judged]
     curves = curves[np.isfinite(curves).all(axis=1)].astype(float)
     if not 4 <= judged.sum() < len(curves) / 4 or not curves.any(axis=0).all():

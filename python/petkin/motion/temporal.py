@@ -16,15 +16,25 @@ from petkin.motion.evidence import Evidence
 from petkin.motion.pose import expected_error, levers, matrix_pose, pose_matrix
 
 _DEGREES_OF_FREEDOM = 2.0
-_ROUNDS = 12
+_FIRST_ROUNDS, _LATER_ROUNDS = 12, 5
 _DAMPING = 0.6
 #: The variances, in mm2, that a step may have.
 _VARIANCES = np.geomspace(1e-6, 1e3, 40)
 # A step's log variance (mm2) is a line in the log of the time that it spans, counted in 2 minutes.
 _USUAL_LINE = np.array([np.log(0.1**2), 1.0])
+_LOOSE_LINE = np.array([np.log(0.3**2), 1.0])
 _LINE_PRECISION = np.diag([3.0**-2, 0.7**-2])
 #: The weight, in steps, of the belief that all directions are alike.
 _EVEN_STEPS = 3.0
+
+
+@dataclass(frozen=True)
+class StepPrior:
+    """Each step is Gaussian, with covariance ``variance * shape``; `line` gives the usual variance."""
+
+    variance: Floats
+    shape: Floats
+    line: Floats
 
 
 @dataclass(frozen=True)
@@ -33,41 +43,58 @@ class Path:
 
     transforms: Floats
     covariance: Floats
-    #: The error in mm to expect of each pose, had its neighbours not helped.
+    #: The error in mm to expect of each pose, and what it would be without the prior.
+    error: Floats
     own_error: Floats
+    prior: StepPrior
 
 
 def smooth_path(
-    transforms: Floats, evidence: Evidence, frames: Frames, moments: Floats, reference: int
+    transforms: Floats,
+    evidence: Evidence,
+    frames: Frames,
+    moments: Floats,
+    reference: int,
+    prior: StepPrior | None = None,
 ) -> Path:
-    """Move each transform but that of `reference` to where evidence and prior agree."""
+    """Move each transform but that of `reference` to where evidence and prior agree.
+
+    The `prior` of an earlier path through the same frames saves time.
+    """
     centre, lever = moments[:3, 3], levers(moments)
     own_error = expected_error(evidence.own_precision, moments)
+    rounds = _FIRST_ROUNDS if prior is None else _LATER_ROUNDS
+    prior = prior or StepPrior(np.ones(len(frames) - 1), np.eye(6), _LOOSE_LINE)
     if len(frames) == 1:
-        return Path(transforms, np.zeros((1, 6, 6)), own_error)
+        return Path(transforms, np.zeros((1, 6, 6)), np.zeros(1), own_error, prior)
     evidence = evidence.in_units(lever)
     steps = matrix_pose(np.linalg.inv(transforms[:-1]) @ transforms[1:], centre) * lever
     design = np.c_[np.ones(len(steps)), np.log(np.diff(frames.mid) / 120)]
 
-    # Each step's prior is a Gaussian whose variance is unknown. Begin loosely, and let each round
-    # take every variance towards what the rest of the scan says of it.
-    line, shape = np.array([np.log(0.3**2), 1.0]), np.eye(6)
-    variance = np.ones(len(steps))
-    for _ in range(_ROUNDS):
-        stiffness = np.linalg.inv(shape) / variance[:, None, None]
+    for _ in range(rounds):
+        stiffness = np.linalg.inv(prior.shape) / prior.variance[:, None, None]
         change, covariance, step_covariance = evidence.posterior(steps, stiffness, reference)
-        moved = steps + np.diff(change, axis=0)
-        likelihood, precision = _likelihood_of_variances(moved, step_covariance, shape, variance)
-        line = _better_line(line, design, likelihood, precision)
-        # The one variance that shrinks a step as much as all the likely ones do on average.
-        weights = _probabilities(design @ line, likelihood) / (1 + np.outer(precision, _VARIANCES))
-        variance *= (weights @ _VARIANCES / weights.sum(axis=1) / variance) ** _DAMPING
-        shape = _better_shape(shape, moved[:, :, None] * moved[:, None, :] + step_covariance)
-
+        prior = _better_prior(prior, design, steps + np.diff(change, axis=0), step_covariance)
     return Path(
         transforms @ pose_matrix(change / lever, centre),
         covariance / np.outer(lever, lever),
+        np.sqrt(np.abs(np.trace(covariance, axis1=1, axis2=2))),
         own_error,
+        prior,
+    )
+
+
+def _better_prior(prior: StepPrior, design: Floats, steps: Floats, covariance: Floats) -> StepPrior:
+    """Take each step's variance towards what the rest of the scan says of it."""
+    likelihood, precision = _likelihood_of_variances(steps, covariance, prior.shape, prior.variance)
+    line = _better_line(prior.line, design, likelihood, precision)
+    # The one variance that shrinks a step as much as all the likely ones do on average.
+    weights = _probabilities(design @ line, likelihood) / (1 + np.outer(precision, _VARIANCES))
+    matching = weights @ _VARIANCES / weights.sum(axis=1)
+    return StepPrior(
+        prior.variance * (matching / prior.variance) ** _DAMPING,
+        _better_shape(prior.shape, steps[:, :, None] * steps[:, None, :] + covariance),
+        line,
     )
 
 
@@ -113,5 +140,6 @@ def _better_line(line: Floats, design: Floats, likelihood: Floats, precision: Fl
 def _better_shape(shape: Floats, second_moments: Floats) -> Floats:
     """The covariance of the steps' directions, with a determinant of 1."""
     sizes = np.sum(np.linalg.inv(shape) * second_moments, axis=(1, 2), keepdims=True)
-    shape = 6 * np.sum(second_moments / sizes, axis=0) + _EVEN_STEPS * np.eye(6)
+    scatter = np.sum(second_moments / sizes, axis=0)
+    shape = 3 * (scatter + scatter.T) + _EVEN_STEPS * np.eye(6)  # Rounding must not skew it.
     return shape / np.linalg.det(shape) ** (1 / 6)
