@@ -5,6 +5,7 @@ A command is a module of this package with ``configure(parser)`` and ``run(args)
 
 import argparse
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -37,6 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parser(words).parse_args(words)
     args.command_line = ["petkin", *words]
     logging.basicConfig(format="petkin: %(message)s")
+    if argv is None:
+        # A cluster's time limit should tidy up unfinished outputs, as Ctrl-C does.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return args.run(args) or 0
     except (InputError, OSError) as error:
