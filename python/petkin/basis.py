@@ -12,8 +12,9 @@ from petkin._types import Booleans, Floats
 from petkin.errors import InputError
 from petkin.frames import Frames
 
-#: Seconds. A missed first five minutes already biases BPND by over 10%.
-LATEST_START = 90.0
+#: Seconds. A longer gap is bridged only if it is short beside the time since the injection: a
+#: missed first five minutes, or minutes 5 to 30, would bias BPND by over 10%.
+LONGEST_BLIND = 90.0
 
 
 def from_injection(time: ArrayLike, values: ArrayLike) -> tuple[Floats, Floats]:
@@ -54,10 +55,15 @@ def frame_values(frames: Frames, values: ArrayLike) -> Floats:
 def reference_values(frames: Frames, values: ArrayLike) -> Floats:
     """As `frame_values`, for a reference region, whose whole history the models need."""
     reference = frame_values(frames, values)
-    if frames.start[0] > LATEST_START and reference[0] > 0.1 * reference.max():
+    since, until = np.r_[0, frames.end[:-1]], frames.start
+    unknown = (
+        (until > since + LONGEST_BLIND) & (until > 3 * since) & (reference > 0.1 * reference.max())
+    )
+    if unknown.any():
+        gap = np.argmax(unknown)
         raise InputError(
-            f"the scan starts {frames.start[0]:g} s after the injection, and this model needs the "
-            "reference region's curve from the start of its uptake"
+            "this model needs the reference region's curve from the injection on, but too much is "
+            f"missing from {since[gap]:g} s to {until[gap]:g} s"
         )
     return reference
 

@@ -13,6 +13,7 @@ import petkin
 from petkin import InputError, Prior, Status
 from petkin.fitting.intervals import t_quantile
 
+BROKEN = np.r_[0:11, 19:26]
 ONE, TWO = CASES["1TCM"], CASES["2TCM"]
 
 
@@ -232,7 +233,8 @@ def test_a_table_has_a_row_for_each_curve():
         (lambda: petkin.OneTissue(HEART, BLOOD, priors={"K1": (0, 1)}), "median inside its range"),
         (lambda: petkin.OneTissue(HEART, BLOOD, delay=np.nan), "delay is nan"),
         (lambda: petkin.SRTM(HEART, np.zeros(18)), "no activity"),
-        (lambda: petkin.SRTM(BRAIN[11:], REFERENCE[11:]), "starts 300 s after the injection"),
+        (lambda: petkin.SRTM(BRAIN[11:], REFERENCE[11:]), "missing from 0 s to 300 s"),
+        (lambda: petkin.SRTM(BRAIN[BROKEN], REFERENCE[BROKEN]), "missing from 300 s to 1800 s"),
         (
             lambda: petkin.OneTissue(BRAIN, petkin.Blood(BLOOD.time / 60, BLOOD.plasma)),
             "ends at 90 s",
