@@ -44,7 +44,7 @@ def write_inputs(folder):
         out.table("blood.tsv", {"time": TIME, "plasma_radioactivity": PLASMA})
         out.json("body_pet.json", describe(FRAMES, "kBq/mL", None))
     shape, affine = (*SHAPE, len(FRAMES)), np.diag([2.0, 2, 2, 1])
-    writers = [NiftiWriter(folder / name, shape, curves.dtype, affine, 2) for name in NAMES]
+    writers = [NiftiWriter(folder / name, shape, curves.dtype, affine) for name in NAMES]
     random, kinds = np.random.default_rng(0), tissues().T
     for values, variance in zip(curves.T, FRAMES.variance_factor.tolist(), strict=True):
         volume = values[kinds]

@@ -207,7 +207,7 @@ def test_an_image_derived_input_alone_and_with_samples():
 
 def test_processed_blood_gives_what_its_samples_give(tmp_path):
     write_tacs("sub-1_tacs.tsv", start=45)
-    write_blood("sub-1_recording-manual_blood.tsv", start=45, size=1000 * 2 ** (45 / 1221.66))
+    write_blood("sub-1_recording-manual_blood.tsv", start=45, size=1000)
     clock = "--injection-start 45 --half-life C11 --units kBq/mL"
     raw = table(f"{clock} --blood-units Bq/mL")
     assert raw.VT.to_dict() == pytest.approx(VT, rel=0.02)

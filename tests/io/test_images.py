@@ -61,9 +61,19 @@ def test_a_zero_slope_means_no_scaling_and_metres_become_millimetres(tmp_path):
     assert_array_equal(scan.voxel_size, [2000, 2000, 3000])
 
 
-def test_gzip_of_several_members_or_under_another_name(tmp_path):
-    path = write_scan(tmp_path, name="a.nii")
-    raw = path.read_bytes()
+def test_extensions_are_skipped_and_complex_voxels_refused(tmp_path):
+    image = nib.Nifti1Image(np.arange(24.0).reshape(2, 3, 4), AFFINE)
+    image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"a remark" * 99))
+    nib.save(image, tmp_path / "a.nii.gz")
+    assert_allclose(io.load_volume(tmp_path / "a.nii.gz").data, image.dataobj)
+    nib.save(nib.Nifti1Image(np.ones((2, 3, 4), "c8"), AFFINE), tmp_path / "b.nii")
+    with pytest.raises(InputError, match="not real numbers"):
+        io.load_volume(tmp_path / "b.nii")
+
+
+def test_gzip_of_several_members(tmp_path):
+    path = write_scan(tmp_path)
+    raw = gzip.decompress(path.read_bytes())
     path.write_bytes(gzip.compress(raw[:1001]) + gzip.compress(raw[1001:]))
     assert_array_equal(petkin.load(path).data, activity())
 
@@ -114,16 +124,16 @@ def test_no_flipped_bit_or_cut_in_a_gzip_goes_unnoticed(tmp_path, request, in_sl
                 io.open_scan(path, keep_frames="0-3").data[:, :, 0:1]
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(("name", "pack"), [("a.nii", bytes), ("a.nii.gz", gzip.compress)])
 @pytest.mark.parametrize(
     ("shape", "cause"),
     [((1000, 1000, 1000, 5), "cut short"), ((30000, 30000, 30000, 5), "petkin takes")],
 )
-def test_a_header_that_claims_too_much_is_refused_at_once(tmp_path, pack, shape, cause):
-    path = write_scan(tmp_path, name="a.nii")
+def test_a_header_that_claims_too_much_is_refused_at_once(tmp_path, name, pack, shape, cause):
+    path = write_scan(tmp_path, name=name)
     header = nib.load(path).header
     header.set_data_shape(shape)
-    path.write_bytes(pack(header.binaryblock + path.read_bytes()[348:]))
+    path.write_bytes(pack(header.binaryblock + bytes(4) + activity().tobytes()))
     began = time.process_time()
     with pytest.raises(InputError, match=cause):
         io.open_scan(path)

@@ -11,7 +11,8 @@ from io_files import AFFINE, SIDECAR, activity, write_ecat, write_json, write_sc
 import petkin
 from petkin import InputError, io
 
-pytestmark = pytest.mark.filterwarnings("error")
+# nibabel leaves the closing of an MGH file to the garbage collector.
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 ROUNDS = int(os.environ.get("PETKIN_MUTATIONS", "150"))
 SCAN = petkin.Scan(activity(), AFFINE, petkin.Frames(range(5), [1] * 5))

@@ -1,3 +1,4 @@
+import gzip
 import json
 import subprocess
 import sys
@@ -36,6 +37,7 @@ def test_other_libraries_read_the_images(tmp_path, threads):
         assert_array_equal(
             SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(tmp_path / name)).T, data
         )
+    assert gzip.decompress((tmp_path / "scan.nii.gz").read_bytes())[352:] == activity().tobytes("F")
     sidecar = json.loads((tmp_path / "maps/K1.json").read_text())
     assert (sidecar["Units"], sidecar["Sources"]) == ("1/min", ["in.nii"])
     assert (sidecar["Settings"], sidecar["SoftwareVersion"]) == ({"a": None}, petkin.__version__)

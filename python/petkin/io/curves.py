@@ -58,15 +58,20 @@ class Curves:
         return self.values[self.index(name)]
 
 
-def read_tacs(path: str | PathLike[str], **overrides: Unpack[Overrides]) -> Curves:
-    """Read a table with a row for each frame and a column for each region."""
+def read_tacs(
+    path: str | PathLike[str], *, raw: Path | None = None, **overrides: Unpack[Overrides]
+) -> Curves:
+    """Read a table with a row for each frame and a column for each region.
+
+    `raw` is the BIDS scan that it derives from, if the folders do not lead to that.
+    """
     with naming(path):
         table = read_table(path, full_rows=True)
         if not table.has_header:
             raise InputError("the table has no header; it needs frame_start, frame_end and regions")
         if table.find("region") and table.find("TAC"):
             table = _widened(table)
-        fields = read_pet_sidecar(path)
+        fields = read_pet_sidecar(path, raw)
         if overrides.get("frames") is None and (table.find(*START) or not fields):
             table, fields = _with_own_timing(table, fields)
         regions = [each for each in table.columns if is_region(each)]

@@ -28,6 +28,8 @@ class EcatFile(StoredImage):
         self.path = path
         with _Directory(path) as file, decoding("the ECAT header is damaged"):
             self._header = ecat.EcatHeader.from_fileobj(file)
+            if not self._text("magic_number").startswith("MATRIX"):
+                raise InputError("this is not an ECAT 7 image")
             if self._header["file_type"] not in (0, *_VOLUME_TYPES):
                 raise InputError("this ECAT file holds no reconstructed volumes")
             entries = ecat.read_mlist(file, self._header.endianness)

@@ -14,7 +14,6 @@ from petkin.errors import InputError
 from petkin.frames import MAX_FRAMES
 from petkin.io.acquisition import Acquisition, Overrides, interpret
 from petkin.io.faults import naming
-from petkin.io.nifti import NiftiFile
 from petkin.io.sidecars import read_pet_sidecar
 from petkin.io.stored import StoredImage
 from petkin.scan import Scan, Volume
@@ -158,23 +157,20 @@ def read_volume(image: StoredImage) -> Volume:
 
 
 def _by_format(path: Path, scratch: Path | None) -> StoredImage:
-    """The readers that need nibabel or pydicom are slow to import."""
+    """The readers are imported here because a fit of a table needs neither nibabel nor pydicom."""
     if path.is_dir():
         from petkin.io.dicom import DicomSeries
 
         return DicomSeries(path, scratch)
-    with path.open("rb") as file:
-        opening = file.read(132)
-    if opening[128:] == b"DICM":
+    path.open("rb").close()  # nibabel would call an unreadable file one of unknown type
+    if path.suffix.lower() in (".dcm", ".ima"):
         raise InputError("this is one DICOM file; give the folder that holds its series")
-    if opening.startswith(b"MATRIX"):
+    if path.suffix.lower() == ".v":
         from petkin.io.ecat import EcatFile
 
         return EcatFile(path)
-    if re.search(r"\.(mgz|mgh|mgh\.gz)$", path.name, re.IGNORECASE):
-        from petkin.io.mgh import MghFile
+    from petkin.io.nifti import NiftiFile
 
-        return MghFile(path, scratch)
     return NiftiFile(path, scratch)
 
 

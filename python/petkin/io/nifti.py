@@ -1,38 +1,120 @@
-"""Reads NIfTI-1 and NIfTI-2, as one file or a pair. The header's timing is never used."""
+"""Reads NIfTI, Analyze and MGH: headers through nibabel, and voxels through isal's faster gzip."""
 
 import math
-import re
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any, BinaryIO, cast
 
+import nibabel as nib
 import numpy as np
+from isal import igzip, igzip_threaded
 
+from petkin._types import Array, Floats
 from petkin.errors import InputError
-from petkin.io import nifti_header
-from petkin.io.block import BlockImage, four_axes, opened
+from petkin.io.faults import decoding, naming
+from petkin.io.stored import StoredImage
+
+_DAMAGED = "the file is damaged or cut short"
+_MOST_DEFLATION = 1032
+_PIECE = 1 << 20
+_MILLIMETRES = {1: 1e3, 3: 1e-3}  # by NIfTI's code: metres, microns
 
 
-class NiftiFile(BlockImage):
+class NiftiFile(StoredImage):
+    """An image whose voxels lie in one block, with x fastest. The header's timing is never used.
+
+    Gzip cannot be read out of order, so for slabs it is unpacked once, into a file in `scratch`
+    that has no name and so cannot be left behind.
+    """
+
     def __init__(self, path: Path, scratch: Path | None = None) -> None:
-        with opened(_of_pair(path, "img", "hdr")) as stream:
-            header = nifti_header.parse(stream.read(nifti_header.LONGEST))
-        is_single = b"+" in header["magic"].item()
-        super().__init__(path if is_single else _of_pair(path, "hdr", "img"), scratch)
-
-        axes, *sizes = header["dim"].tolist()
-        offset, slope, intercept = (
-            header[name].item() for name in ("vox_offset", "scl_slope", "scl_inter")
+        with decoding("this is not a NIfTI image, or it is damaged"), np.errstate(all="ignore"):
+            image: Any = nib.load(path)
+        if not isinstance(image, nib.AnalyzeImage | nib.MGHImage):
+            raise InputError(f"this is not a NIfTI image but a {type(image).__name__}")
+        block: Any = image.dataobj
+        header: Any = image.header
+        self.shape = _four_axes(tuple(map(int, block.shape)))
+        self.dtype = block.dtype
+        if self.dtype.kind not in "iuf" or self.dtype.itemsize > 8:
+            raise InputError(f"its voxels are {self.dtype}, not real numbers of up to 64 bits")
+        self.affine = np.array(image.affine, float)
+        self.affine[:3] *= _MILLIMETRES.get(header.get("xyzt_units", 0) & 7, 1.0)
+        self.oriented = isinstance(image, nib.MGHImage) or any(
+            map(header.get, ("sform_code", "qform_code"))
         )
-        if slope and math.isfinite(slope):
-            self.slope, self.intercept = slope, intercept
-        if not (1 <= axes <= 7 and 0 <= offset < math.inf and math.isfinite(self.intercept)):
-            raise InputError("the NIfTI header is damaged")
-        self.offset = max(int(offset), (header.itemsize + 4) * is_single)
-        self.shape = four_axes(tuple(sizes[:axes]))
-        self.dtype = nifti_header.voxel_type(header)
-        self.oriented = nifti_header.is_oriented(header)
-        with np.errstate(all="ignore"):
-            self.affine = nifti_header.affine_of(header, self.shape)
+        self.path = Path(block.file_like)
+        self.compressed = self.path.suffix.lower() in (".gz", ".mgz")
+        self.slope, self.intercept = float(block.slope), float(block.inter)
+        # Some writers leave the offset at 0, which nibabel takes literally.
+        is_single = isinstance(image, nib.Nifti1Image)
+        self.offset = max(int(block.offset), header.single_vox_offset if is_single else 0)
+        self._scratch = scratch
+        self._unpacked: BinaryIO | None = None
+
+    def check_length(self) -> None:
+        claimed = self.offset + math.prod(self.shape) * self.dtype.itemsize
+        held = self.path.stat().st_size
+        if self.compressed and claimed <= _MOST_DEFLATION * held:
+            with self.path.open("rb") as file:
+                file.seek(-4, 2)
+                recorded = int.from_bytes(file.read(4), "little")
+            # A gzip file ends with the length of its last member only, so a mismatch is no proof.
+            if recorded == claimed % 2**32:
+                return
+            with self._opened() as stream:
+                held = _skip_to_end(stream)
+        self._require(claimed, held)
+
+    def read_into(self, voxels: Floats, slab: slice, frames: Array) -> None:
+        x, y, z, _ = self.shape
+        if self.compressed and voxels.shape[2] < z and self._unpacked is None:
+            self._unpacked = self._unpack()
+        with self._opened() if self._unpacked is None else nullcontext(self._unpacked) as stream:
+            for frame, volume in zip(frames.tolist(), voxels.T, strict=True):
+                stream.seek(self.offset + (frame * z + slab.start) * x * y * self.dtype.itemsize)
+                flat = volume.reshape(-1)
+                for start in range(0, flat.size, _PIECE):
+                    self._fill(stream, flat[start : start + _PIECE])
+            if self.compressed and self._unpacked is None:
+                _skip_to_end(stream)  # where the checksum is
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
+        with (igzip.open if self.compressed else open)(self.path, "rb") as file, decoding(_DAMAGED):
+            yield cast(BinaryIO, file)
+
+    def _unpack(self) -> BinaryIO:
+        file = tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        with decoding(_DAMAGED), igzip_threaded.open(self.path, "rb") as stream:
+            while piece := stream.read(_PIECE):
+                with naming(self._scratch or tempfile.gettempdir()):
+                    file.write(piece)
+        return file
+
+    def _fill(self, stream: BinaryIO, voxels: Floats) -> None:
+        stored = voxels if voxels.dtype == self.dtype else np.empty(voxels.size, self.dtype)
+        if stream.readinto(stored.view(np.uint8)) < stored.nbytes:  # type: ignore[attr-defined]
+            raise InputError("the file is cut short")
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.intercept:
+                voxels[:] = stored * np.float64(self.slope) + self.intercept
+            elif self.slope != 1:
+                np.multiply(stored, self.slope, out=voxels, dtype=voxels.dtype, casting="unsafe")
+            elif stored is not voxels:
+                voxels[:] = stored
 
 
-def _of_pair(path: Path, given: str, wanted: str) -> Path:
-    return path.with_name(re.sub(rf"\.{given}(?=(\.gz)?$)", f".{wanted}", path.name))
+def _skip_to_end(stream: BinaryIO) -> int:
+    return sum(map(len, iter(lambda: stream.read(_PIECE), b"")))
+
+
+def _four_axes(shape: tuple[int, ...]) -> tuple[int, int, int, int]:
+    x, y, z = (*shape, 1, 1, 1)[:3]
+    if min(shape, default=0) < 1 or sum(size > 1 for size in shape[3:]) > 1:
+        raise InputError(f"an image has three axes and its frames, but this has shape {shape}")
+    return x, y, z, math.prod(shape[3:])

@@ -26,12 +26,13 @@ from petkin.io.cells import guarded
 from petkin.io.curves import is_region
 from petkin.io.faults import naming
 from petkin.io.names import sidecar_path
-from petkin.io.nifti_writer import NiftiWriter
 from petkin.scan import Scan
 from petkin.slabs import ScanSource
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from petkin.io.nifti_writer import NiftiWriter
 
 FORMAT_VERSION = 1
 
@@ -89,7 +90,7 @@ class Outputs:
     def image(self, name: str, data: ArrayLike, affine: Floats, /, **fields: Any) -> Path:
         """A NIfTI map or mask. It is written in the background: leave `data` unchanged."""
         values = np.asarray(data)
-        self._begin_image(name, values.shape, values.dtype, affine, 1, fields)
+        self._begin_image(name, values.shape, values.dtype, affine, fields)
         return self._append(name, values)
 
     def slab(
@@ -98,14 +99,14 @@ class Outputs:
         """As `image`, for the slices `z` of a map on the grid of `scan`. Slabs come in order."""
         values = np.asarray(data)
         if not z.start:
-            self._begin_image(name, scan.data.shape[:3], values.dtype, scan.affine, 1, fields)
+            self._begin_image(name, scan.data.shape[:3], values.dtype, scan.affine, fields)
         return self._append(name, values)
 
     def scan(self, name: str, scan: Scan, source: Acquisition | None, /, **fields: Any) -> Path:
         """As `image`, for a scan and its timing. `source` is that of the file it was made from."""
         timing = describe(scan.frames, scan.units, source) | {"NaNIsMissing": scan.nan_is_missing}
         data = scan.data
-        self._begin_image(name, data.shape, data.dtype, scan.affine, self._threads, timing | fields)
+        self._begin_image(name, data.shape, data.dtype, scan.affine, timing | fields)
         return self._append(name, data)
 
     def curves(
@@ -164,13 +165,12 @@ class Outputs:
         shape: tuple[int, ...],
         dtype: np.dtype[Any],
         affine: Floats,
-        threads: int,
         fields: dict[str, Any],
     ) -> None:
+        from petkin.io.nifti_writer import NiftiWriter
+
         with naming(self.folder / name):
-            self._images[name] = NiftiWriter(
-                self.path(name, **fields), shape, dtype, affine, threads
-            )
+            self._images[name] = NiftiWriter(self.path(name, **fields), shape, dtype, affine)
 
     def _append(self, name: str, data: Array) -> Path:
         self._wait_for(name)

@@ -33,10 +33,11 @@ def read_sidecar(path: str | PathLike[str]) -> dict[str, Any]:
     return own if _by_petkin(own) else _inherited(file, suffix(file)) | own
 
 
-def read_pet_sidecar(path: str | PathLike[str]) -> dict[str, Any]:
+def read_pet_sidecar(path: str | PathLike[str], raw: Path | None = None) -> dict[str, Any]:
     """As `read_sidecar`, and what that lacks from the PET image that the file belongs to.
 
     Derivatives often drop the isotope, injection and decay fields, so the raw data set is read too.
+    `raw` is the raw scan or its JSON, for a derivative that does not lead to it.
     """
     file = _absolute(path)
     fields = read_sidecar(file)
@@ -44,7 +45,7 @@ def read_pet_sidecar(path: str | PathLike[str]) -> dict[str, Any]:
         return fields
     image = file.with_name(f"{stem(file)}_pet.json")
     fields = _inherited(file, "pet") | (read_json(image) if image.is_file() else {}) | fields
-    raw = raw_twin(file)
+    raw = raw or raw_twin(file)
     return fields if raw is None else _inherited(raw, "pet") | fields
 
 

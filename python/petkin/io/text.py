@@ -14,9 +14,6 @@ def read_text(path: Path) -> str:
     data = path.read_bytes()
     try:
         text = data.decode(json.detect_encoding(data))  # UTF-8, or what a byte-order mark says
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"line {line} is not UTF-8 text; from a spreadsheet, save the file as 'CSV UTF-8'"
-        ) from error
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", "replace")  # a spreadsheet's plain "CSV"
     return text.replace("\r\n", "\n").replace("\r", "\n")
