@@ -60,6 +60,14 @@ def test_tracer_that_sticks_to_the_tubing_does_not_lower_the_peak():
     assert Curve(blood.time, blood.whole_blood)(times) == pytest.approx(whole_blood(times), 0.025)
 
 
+def test_noisy_samples_do_not_overrule_a_calibrated_autosampler():
+    drawn = np.array([180, 300, 420, 540, 1200, 2400, 4500.0])
+    autosampler = Recording(SECONDS, whole_blood=whole_blood(SECONDS))
+    manual = Recording(drawn, whole_blood=whole_blood(drawn) * [1.1, 0.92, 1.06, 0.95, 1, 1, 1])
+    peak = process_blood([autosampler, manual]).blood.whole_blood.max()
+    assert peak == pytest.approx(whole_blood(SECONDS).max(), rel=0.01)
+
+
 def test_a_tail_goes_on_from_the_last_sample():
     time = np.r_[25, 32, MANUAL]
     rising = process_blood(Recording(time, plasma=np.sqrt(time)), end=5400).blood
@@ -141,7 +149,7 @@ def test_a_parent_fraction_that_no_model_describes_is_interpolated():
         ([10, 100.8, 178.2, 133.8, 5000], [1, 5, 4, 3, 1], "out of order: 133.8 s follows 178.2"),
         (MANUAL / 60, plasma(MANUAL), "another unit"),
         (MANUAL * 60, plasma(MANUAL), "another unit"),
-        (MANUAL[1:], plasma(MANUAL[1:]), "misses a bolus's peak"),
+        (MANUAL[1:], plasma(MANUAL[1:]), "misses any bolus's peak"),
         (MANUAL, MANUAL * 0, "no samples with activity"),
         (MANUAL, MANUAL * np.nan, "no samples with activity"),
         (MANUAL, MANUAL * np.inf, "the value inf"),
@@ -153,14 +161,17 @@ def test_unusable_samples_are_refused(time, values, cause):
         process_blood(Recording(time, plasma=values), end=5400)
 
 
-@pytest.mark.parametrize(("K1", "k2"), [(0.02, 0.2), (0.1, 0.05), (0.6, 0.02), (2.0, 0.3)])
-def test_a_thousandfold_unit_error_is_refused_and_the_right_unit_is_not(K1, k2):
+@pytest.mark.parametrize(
+    ("K1", "k2", "error"),
+    [(0.02, 0.2, 1e3), (0.6, 0.02, 1e3), (2.0, 0.3, 1e3), (0.1, 0.2, 37), (0.12, 0.02, 37)],
+)
+def test_a_wrong_unit_is_refused_and_the_right_unit_is_not(K1, k2, error):
     edges = np.r_[0:180:15, 180:600:60, 600:5401:300]
     frames = Frames(edges[:-1], np.diff(edges))
     time = np.arange(5400.0)
     tissue = np.convolve(plasma(time), K1 / 60 * np.exp(-k2 / 60 * time))[frames.mid.astype(int)]
     blood = Blood(time, plasma(time))
     check_scale(blood, frames, tissue)
-    for factor, cause in ((1e3, "too low"), (1e-3, "too high")):
+    for factor, cause in ((error, "too low"), (1 / error, "too high")):
         with pytest.raises(InputError, match=cause):
             check_scale(blood, frames, factor * tissue)

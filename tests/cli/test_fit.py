@@ -218,6 +218,41 @@ def test_processed_blood_gives_what_its_samples_give(tmp_path):
     assert "Parent fraction" in (tmp_path / "out/sub-1_desc-blood_report.html").read_text()
 
 
+def test_blood_that_was_never_decay_corrected_is_refused_until_its_state_is_given(capsys):
+    write_blood("sub-1_recording-manual_blood.tsv", size=0.5 ** (SAMPLES / 1221.66))
+    assert petkin("fit sub-1_tacs.tsv -m 2TCM --half-life C11") == 2
+    assert "blood.tsv: the late blood falls as fast as its isotope" in capsys.readouterr().err
+    corrected = table("--half-life C11 --no-blood-decay-corrected")
+    assert corrected.VT.to_dict() == pytest.approx(VT, rel=0.02)
+    assert table("--half-life C11 --blood-decay-corrected").VT["putamen"] > 12
+
+
+def test_quickly_cleared_blood_is_accepted_if_the_tissue_bears_it_out():
+    write_tacs("sub-1_tacs.tsv", cerebellum=noisy(curve(*RATES["cerebellum"]), 0.003))
+    assert table("--half-life 1800").VT.item() == pytest.approx(2, rel=0.02)
+
+
+def test_an_injection_offset_needs_no_isotope_if_all_is_corrected_to_time_zero(tmp_path):
+    write_tacs("sub-1_tacs.tsv", start=60)
+    write_blood("sub-1_recording-manual_blood.tsv", start=60)
+    fields = {"InjectionStart": 60, "ImageDecayCorrected": True, "ImageDecayCorrectionTime": 0}
+    (tmp_path / "sub-1_tacs.json").write_text(json.dumps(fields))
+    assert table(f"--delay {DELAY}").VT.to_dict() == pytest.approx(VT, rel=0.02)
+
+
+def test_sheets_as_windows_saves_them(tmp_path):
+    timing = {"start_min": EDGES[:-1] / 60, "end_min": EDGES[1:] / 60, "mid_time_s": EDGES[1:]}
+    plasma = 1.2 * whole_blood(SAMPLES) * parent_fraction(SAMPLES) / 37
+    sheets = {
+        "a_tacs.tsv": timing | {"Großhirn (kBq/mL)": noisy(curve(*RATES["cortex"]), 0.003)},
+        "b.csv": {"Time (min)": SAMPLES / 60, "Plasma (\N{MICRO SIGN}Ci/mL)": plasma},
+    }
+    for name, columns in sheets.items():
+        pd.DataFrame(columns).to_csv(name, sep=";", decimal=",", encoding="cp1252", index=False)
+    found = table("--blood b.csv", source="a_tacs.tsv")
+    assert found.VT.to_dict() == pytest.approx({"Großhirn": 4}, rel=0.03)
+
+
 def test_region_names_stay_text(tmp_path):
     write_tacs("sub-1_tacs.tsv", **{"=1+<b>$x$": noisy(curve(*RATES["cortex"]), 0.003)})
     assert petkin("fit sub-1_tacs.tsv --model 1TCM") == 0

@@ -172,3 +172,27 @@ def test_every_real_sidecar_and_table_is_read(real_data):
     assert {(table.units, round(table.frames.half_life, -1)) for table in tables} == {
         ("Bq/mL", 1220)
     }
+
+
+def sidecar_of(folder, **fields):
+    return io.read_acquisition(write_json(folder / "a.json", fields))
+
+
+def test_frames_that_count_from_a_late_scan_start_are_refused(tmp_path):
+    with pytest.raises(InputError, match="before its ScanStart of 3000 s"):
+        sidecar_of(tmp_path, FrameTimesStart=[0, 300], FrameDuration=[300, 300], ScanStart=3000)
+    late = sidecar_of(tmp_path, FrameTimesStart=[3000], FrameTimesEnd=[3300], ScanStart=3000)
+    assert (late.frames.start.item(), late.frames.duration.item()) == (3000, 300)
+
+
+def test_whole_minutes_are_refused_unless_the_isotope_could_not_last(tmp_path):
+    timing = {"FrameTimesStart": [0, 1, 2, 5, 10], "FrameDuration": [1, 1, 3, 5, 10]}
+    with pytest.raises(InputError, match="look like minutes"):
+        sidecar_of(tmp_path, **timing)
+    assert sidecar_of(tmp_path, **timing, TracerRadionuclide="O15").frames.end[-1] == 20
+
+
+def test_a_derivative_outside_its_data_set_can_be_told_its_raw_scan(tmp_path):
+    raw = write_json(tmp_path / "bids/sub-1/pet/sub-1_pet.json", {"InjectionStart": 20})
+    (tmp_path / "sub-1_tacs.tsv").write_text("frame_start\tframe_end\tpons\n20\t80\t1\n")
+    assert io.read_tacs(tmp_path / "sub-1_tacs.tsv", raw=raw).frames.start.item() == 0

@@ -113,7 +113,10 @@ def test_a_damaged_file_is_read_or_refused_by_name(tmp_path, data):
 def test_blood_is_moved_to_the_injection_in_time_and_in_decay(tmp_path):
     earlier = 2 ** (40 / 1200)
     path = write(tmp_path / "b.tsv", BIDS, TIME + 40, WHOLE * earlier, PLASMA * earlier, PARENT)
-    assert_is_the_blood(path, acquisition(tmp_path, injection_start=40, half_life=1200))
+    clock = {"injection_start": 40, "half_life": 1200}
+    assert_is_the_blood(path, acquisition(tmp_path, **clock), scale=earlier)  # as the tissue is
+    (tmp_path / "scan.json").write_text('{"ImageDecayCorrectionTime": 0}')
+    assert_is_the_blood(path, acquisition(tmp_path, **clock))
 
 
 def test_uncorrected_samples_are_corrected_for_decay(tmp_path):
@@ -161,7 +164,7 @@ def test_a_zero_for_a_lost_sample_is_left_out(tmp_path):
         (BIDS, (TIME, WHOLE, PLASMA * np.where(TIME == 1200, 10, 1), PARENT), "sample at 1200 s"),
         (BIDS, (TIME, WHOLE, PLASMA, PARENT / np.where(TIME == 600, 10, 1)), "sample at 600 s"),
         (BIDS, (np.where(TIME == 60, np.nan, TIME), WHOLE, PLASMA, PARENT), "line 6.*no time"),
-        (BIDS, (TIME[4:], WHOLE[4:], PLASMA[4:], PARENT[4:]), "misses a bolus's peak"),
+        (BIDS, (TIME[4:], WHOLE[4:], PLASMA[4:], PARENT[4:]), "misses any bolus's peak"),
         (BIDS, (TIME, WHOLE, PLASMA, 1 - PARENT), "must be the fraction of metabolites"),
         (["time", "plasma", "metabolites"], (TIME, PLASMA, 1 - PARENT), "what metabolites holds"),
         (["time", "plasma", "Cp"], (TIME, PLASMA, PLASMA), "hold the same thing"),

@@ -1,6 +1,7 @@
 """From blood samples to an input function."""
 
 from petkin.arterial.coverage import ClockError
+from petkin.arterial.decay import DecayError, check_decay
 from petkin.arterial.parent import PARENT_MODELS, ParentFraction, fit_parent_fraction
 from petkin.arterial.process import InputFunction, process_blood
 from petkin.arterial.recording import Curve, Recording
@@ -10,10 +11,12 @@ __all__ = [
     "PARENT_MODELS",
     "ClockError",
     "Curve",
+    "DecayError",
     "InputFunction",
     "ParentFraction",
     "Recording",
     "ScaleError",
+    "check_decay",
     "check_scale",
     "fit_parent_fraction",
     "process_blood",

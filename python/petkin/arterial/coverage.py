@@ -30,7 +30,7 @@ def check_coverage(plasma: Curve, end: float | None) -> None:
         )
     # Only a curve that climbs from a low start, as in an infusion, can do without early samples.
     share = drawn.values[0] / drawn.values.max()
-    missed = f"the first blood sample is at {first:g} s, so it misses a bolus's peak"
+    missed = f"the first blood sample is at {first:g} s, which misses any bolus's peak"
     if first > FIRST_PASS and plasma.peak_time > 0:
         if share > (0.5 if first > 3 * FIRST_PASS else 0.999):
             raise InputError(f"{missed}. Add the autosampler's recording")

@@ -114,9 +114,22 @@ def _gain(factors: Curve, continuous: Curve) -> Curve:
     exposure = continuous.area(factors.time) / _level(continuous, factors.time)
     slope = _robust_slope(exposure, factors.values)
     intercept = np.median(factors.values - slope * exposure)
+    if len(factors) >= 4:
+        intercept = _shrunk(intercept, factors.values - intercept - slope * exposure, exposure)
+        slope = np.median((factors.values - intercept) / exposure)
     line = np.clip(intercept + slope * exposure, factors.values.min(), factors.values.max())
     at_first_pass = np.clip(intercept, line[0], line[0] * MAX_BUILD_UP)
     return Curve(np.r_[_first_pass(continuous), factors.time], np.r_[at_first_pass, line])
+
+
+def _shrunk(intercept: float, residuals: Floats, x: Floats) -> float:
+    """Believe of a gain's distance from 1 only what its error does not explain (James and Stein).
+
+    The autosampler has a calibration of its own, which a few noisy samples should not overrule.
+    """
+    leverage = 1 / len(x) + x.mean() ** 2 / (len(x) * x.var() + 1e-30)
+    variance = leverage * (residuals @ residuals) / (len(x) - 2)
+    return 1 + (intercept - 1) * max(0.0, 1 - variance / ((intercept - 1) ** 2 + 1e-30))
 
 
 def _robust_slope(x: Floats, y: Floats) -> float:

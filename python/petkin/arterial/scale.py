@@ -8,13 +8,12 @@ from petkin.blood import Blood
 from petkin.errors import InputError
 from petkin.frames import Frames
 
-# Each pair is an uptake per minute, and a ratio of tissue to whole blood over the scan.
-#: Above either: more than any organ's blood flow could deliver, or than any tissue holds.
-CEILING = (6.0, 200.0)
-#: Below either: less than the blood in the tissue's vessels alone would give.
-FLOOR = (0.002, 0.01)
-#: Some tissue passes one of these, but none both.
-HIGH, LOW = (2.0, 30.0), (0.006, 0.06)
+MOST_FLOW = 6.0  # mL/cm3/min, of any organ
+HIGH_FLOW = 2.0  # as in a stressed heart or a kidney
+LOW_UPTAKE = 0.006  # mL/cm3/min, as behind an intact blood-brain barrier
+LEAST_BLOOD_VOLUME = 0.01
+FIRST_PASS = 120.0  # seconds
+PERFUSION_SCAN = 1800.0  # seconds, at most
 
 
 class ScaleError(InputError):
@@ -43,12 +42,23 @@ def check_scale(blood: Blood, frames: Frames, tissue: ArrayLike) -> None:
     uptake = np.max(values[settled] / delivered[settled], initial=0.0)
     sees_uptake = frames.mid[0] < curve.peak_time + 120 < 600
 
-    found = np.array([uptake, ratio])
-    too_high = (found > CEILING).any() or (found > HIGH).all()
-    too_low = (found < FLOOR).any() or (found < LOW).all() if sees_uptake else ratio < FLOOR[1]
+    # High flow comes with much retention only while a perfusion tracer has yet to wash out.
+    retained = 30 if frames.end[-1] <= PERFUSION_SCAN else 10
+    too_high = uptake > MOST_FLOW or ratio > (retained if uptake > HIGH_FLOW else 200)
+    too_low = ratio < LEAST_BLOOD_VOLUME
+    if sees_uptake and uptake < LOW_UPTAKE:
+        # Even tissue that takes up nothing shows the blood in its vessels.
+        too_low |= _first_pass(Curve(frames.mid, values)) < LEAST_BLOOD_VOLUME * _first_pass(curve)
     if too_high or too_low:
         raise ScaleError(
             f"the tissue has {ratio:.3g} times the activity of the blood, which is not "
             f"physiological: the blood's values are too {'low' if too_high else 'high'} for the "
             "tissue's, so one of their units is wrong"
         )
+
+
+def _first_pass(curve: Curve) -> float:
+    """The mean from the curve's own rise on, so that a delay does not matter."""
+    early = curve[curve.time <= curve.time[0] + 600]
+    rise = early.time[[np.argmax(early.values > 0.1 * early.values.max())]]
+    return curve.mean(rise, rise + FIRST_PASS)[0]

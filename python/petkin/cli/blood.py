@@ -8,8 +8,9 @@ from typing import Any
 from petkin import io
 from petkin.arterial import PARENT_MODELS
 from petkin.cli import common, inputs
-from petkin.io.blood import check_same_scan, write_input_function
+from petkin.io.blood import check_same_scan
 from petkin.io.names import base_name
+from petkin.io.results import write_input_function
 from petkin.io.sidecars import read_pet_sidecar
 from petkin.notices import collected_warnings
 from petkin.screening import high_count_curve
@@ -51,8 +52,7 @@ def add_blood_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--blood-decay-corrected",
         action=argparse.BooleanOptionalAction,
-        default=True,
-        help="whether the samples are decay corrected already (default: they are)",
+        help="whether the samples are decay corrected already (default: they are, if they look it)",
     )
 
 

@@ -13,17 +13,18 @@ import numpy as np
 from petkin._types import Array, Floats
 from petkin.errors import InputError
 from petkin.frames import Frames
-from petkin.io.decay_factors import checked_reference
+from petkin.io import decay
 from petkin.io.faults import naming
 from petkin.io.fields import number_field, numbers_field, text_field, time_field
 from petkin.io.sidecars import read_pet_sidecar
 from petkin.io.timing import (
+    check_scan_start,
     check_time_unit,
     chosen_frames,
     read_frames,
     repaired_durations,
 )
-from petkin.io.units import half_life_of, standard_unit
+from petkin.io.units import standard_unit
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +79,9 @@ class Acquisition:
     @property
     def blood_gain(self) -> float:
         """Takes blood that is decay corrected to the zero of its clock to the injection."""
-        return _decay(-self.injection_start * self.states_decay_reference, self.frames.half_life)
+        return decay.correction(
+            -self.injection_start * self.states_decay_reference, self.frames.half_life
+        )
 
 
 def read_acquisition(path: str | PathLike[str], **overrides: Unpack[Overrides]) -> Acquisition:
@@ -89,8 +92,12 @@ def read_acquisition(path: str | PathLike[str], **overrides: Unpack[Overrides]) 
 
 def interpret(fields: dict[str, Any], overrides: Overrides, source: Path) -> Acquisition:
     """An Acquisition from BIDS or dcm2niix fields."""
-    timed = _frames(fields, overrides, source)
-    half_life = _half_life(fields, overrides, source) or timed.half_life
+    half_life = decay.half_life(fields, overrides.get("half_life"), source)
+    timed = _frames(fields, overrides, half_life, source)
+    half_life = half_life or timed.half_life
+    retimed = any(overrides.get(name) is not None for name in ("frames", "injection_start"))
+    if not retimed:
+        check_scan_start(timed, fields.get("ScanStart"))
     injection = overrides.get("injection_start")
     if injection is None:
         injection = time_field(fields, "InjectionStart", source)
@@ -102,15 +109,16 @@ def interpret(fields: dict[str, Any], overrides: Overrides, source: Path) -> Acq
     if frames.end[-1] <= 0:
         raise InputError(f"the scan ends {-frames.end[-1]:g} s before the injection")
 
-    if _is_corrected(fields, overrides):
-        stated = _decay_reference(fields, timed, injection, source)
+    if decay.is_corrected(fields, overrides.get("decay_corrected")):
+        stated = decay.stated_reference(fields, timed, injection, source)
+        if half_life is None and stated == injection - blood_clock:
+            stated = None  # The blood is corrected to the same time, so neither need be moved.
         reference = 0.0 if stated is None else stated - injection
-        retimed = any(overrides.get(name) is not None for name in ("frames", "injection_start"))
-        reference = checked_reference(fields, frames, reference, retimed, source)
-        gain = np.full(len(frames), _decay(reference, half_life))
+        reference = decay.checked_reference(fields, frames, reference, retimed, source)
+        gain = np.full(len(frames), decay.correction(reference, half_life))
         states_reference = stated is not None and not fields.get("SourceDecayReferenceUnknown")
     else:
-        _decay(frames.end[-1], half_life)
+        decay.correction(frames.end[-1], half_life)
         gain, states_reference = frames.decay_factor, True
 
     kept = chosen_frames(overrides.get("keep_frames"), len(frames))
@@ -146,14 +154,18 @@ def describe(frames: Frames, units: str | None, source: Acquisition | None) -> d
     return described
 
 
-def _frames(fields: dict[str, Any], overrides: Overrides, source: Path) -> Frames:
+def _frames(
+    fields: dict[str, Any], overrides: Overrides, half_life: float | None, source: Path
+) -> Frames:
     given = overrides.get("frames")
     if given is not None:
         return given if isinstance(given, Frames) else read_frames(given)
-    start, duration = (
-        numbers_field(fields, "FrameTimesStart"),
-        numbers_field(fields, "FrameDuration"),
+    start, duration, end = (
+        numbers_field(fields, name)
+        for name in ("FrameTimesStart", "FrameDuration", "FrameTimesEnd")
     )
+    if duration is None and start is not None and end is not None and len(start) == len(end):
+        duration = end - start
     if start is None or duration is None:
         lacking = "FrameTimesStart" if start is None else "FrameDuration"
         raise InputError(
@@ -162,7 +174,7 @@ def _frames(fields: dict[str, Any], overrides: Overrides, source: Path) -> Frame
         )
     frames = Frames(start, repaired_durations(start, duration, source))
     if fields.get("SoftwareName") != "petkin" and not fields.get("TimeUnitStated"):
-        check_time_unit(frames)
+        check_time_unit(frames, half_life)
     gaps = frames.start[1:] - frames.end[:-1] > 1 + 0.1 * frames.duration[:-1]
     if len(gaps) > 2 and gaps.mean() > 0.5:
         logger.warning(
@@ -186,64 +198,3 @@ def _implied_injection(fields: dict[str, Any], source: Path) -> float:
             injection,
         )
     return injection or 0.0
-
-
-def _half_life(fields: dict[str, Any], overrides: Overrides, source: Path) -> float | None:
-    given = overrides.get("half_life")
-    if given is not None:
-        return half_life_of(given) if isinstance(given, str) else given
-    stated = number_field(fields, "RadionuclideHalfLife") or number_field(fields, "IsotopeHalfLife")
-    isotope = text_field(fields, "TracerRadionuclide")
-    if isotope is None:
-        return stated
-    try:
-        known = half_life_of(isotope)
-    except InputError as error:
-        if stated is None:
-            logger.warning("%s: %s; give its half-life with --half-life", source, error)
-        return stated
-    if stated is not None and abs(stated / known - 1) > 0.05:
-        raise InputError(
-            f"the sidecar gives {isotope} a half-life of {stated:g} s, not {known:g} s; "
-            "say which is right with --half-life"
-        )
-    return stated or known
-
-
-def _is_corrected(fields: dict[str, Any], overrides: Overrides) -> bool:
-    given = overrides.get("decay_corrected")
-    if given is not None:
-        return given
-    stated = fields.get("ImageDecayCorrected", text_field(fields, "DecayCorrection") != "NONE")
-    answer = {"true": True, "1": True, "false": False, "0": False}.get(str(stated).lower())
-    if answer is None:
-        raise InputError(f"the sidecar's ImageDecayCorrected is {stated!r}, not true or false")
-    return answer
-
-
-def _decay_reference(
-    fields: dict[str, Any], timed: Frames, injection: float, source: Path
-) -> float | None:
-    """The time that the data say they are corrected to, on the clock of the frames."""
-    stated = time_field(fields, "ImageDecayCorrectionTime", source)
-    if stated is not None:
-        return stated
-    meanings = {"START": float(timed.start[0]), "ADMIN": injection}
-    return meanings.get(text_field(fields, "DecayCorrection") or "")
-
-
-def _decay(seconds: float, half_life: float | None) -> float:
-    """What undoes the decay of so many seconds."""
-    if seconds == 0:
-        return 1.0
-    if half_life is None:
-        raise InputError(
-            "the decay cannot be corrected to the injection without the isotope; "
-            "give it with --half-life"
-        )
-    if abs(seconds) > 40 * half_life:
-        raise InputError(
-            f"{abs(seconds):g} s of decay is over 40 half-lives of {half_life:g} s: "
-            "a time or the half-life is wrong"
-        )
-    return 2 ** (seconds / half_life)

@@ -12,9 +12,11 @@ from numpy.typing import ArrayLike
 from petkin._types import Floats
 from petkin.arterial import (
     ClockError,
+    DecayError,
     InputFunction,
     Recording,
     ScaleError,
+    check_decay,
     check_scale,
     process_blood,
 )
@@ -24,7 +26,6 @@ from petkin.io.acquisition import Acquisition
 from petkin.io.blood_tables import BloodTable, read_blood_table
 from petkin.io.faults import naming
 from petkin.io.names import entities
-from petkin.io.outputs import Outputs
 from petkin.io.sidecars import raw_twin
 from petkin.io.units import becquerels_per_ml, plain, standard_unit
 
@@ -41,7 +42,7 @@ def load_blood(
     image_derived: ArrayLike | None = None,
     units: str | None = None,
     time_unit: str | None = None,
-    decay_corrected: bool = True,
+    decay_corrected: bool | None = None,
     parent_model: str = "auto",
     dispersion: float | None = None,
 ) -> InputFunction:
@@ -59,8 +60,9 @@ def load_blood(
         Whole blood from the image. Samples, if there are any, calibrate and correct it.
     units, time_unit : str, optional
         Of the files' activities and times, in place of those that they state.
-    decay_corrected : bool
-        False if the activities are as they were when each sample was drawn.
+    decay_corrected : bool, optional
+        False if the activities are as they were when each sample was drawn. By default they are
+        taken to be corrected, and refused if they do not look it.
     parent_model, dispersion
         See `petkin.arterial.process_blood`.
     """
@@ -80,7 +82,7 @@ def load_blood(
     for table in tables:
         with naming(table.path):
             sizes = _unit_sizes(table, units, stated_unit, target)
-            recordings.append(_recording(table, sizes, acquisition, decay_corrected))
+            recordings.append(_recording(table, sizes, acquisition, decay_corrected is not False))
 
     with naming(", ".join(map(str, files)) or "the image-derived input"):
         if acquisition is not None and tissue is not None and tissue_unit is None:
@@ -99,6 +101,13 @@ def load_blood(
             )
             if acquisition is not None and tissue is not None:
                 check_scale(steps.blood, acquisition.frames, tissue)
+                if decay_corrected is None:
+                    check_decay(steps.blood, acquisition.frames, tissue)
+        except DecayError as error:
+            raise InputError(
+                f"{error}. Give --no-blood-decay-corrected to have it corrected, "
+                "or --blood-decay-corrected if it is already"
+            ) from error
         except ScaleError as error:
             raise InputError(f"{error}. {_unit_advice(stated_unit, tissue_unit)}") from error
         except ClockError as error:
@@ -130,32 +139,6 @@ def check_same_scan(path: Path, blood: Sequence[Path]) -> None:
         for key, value in entities(file).items():
             if key in _SCAN_ENTITIES and named.get(key, value) != value:
                 logger.warning("%s is from %s-%s, but %s is not", file, key, value, path.name)
-
-
-def write_input_function(
-    out: Outputs, stem: str, steps: InputFunction, acquisition: Acquisition | None
-) -> Path:
-    """Write a table that `load_blood` reads back, on the clock of the samples it was made from."""
-    blood = steps.blood
-    start, gain = (acquisition.injection_start, acquisition.blood_gain) if acquisition else (0, 1)
-    activity = {"Units": steps.units or "n/a"}
-    return out.table(
-        f"{stem}_inputfunction.tsv",
-        {
-            "time": blood.time + start,
-            "whole_blood_radioactivity": blood.whole_blood / gain,
-            "plasma_radioactivity": steps.total_plasma / gain,
-            "metabolite_parent_fraction": steps.parent_fraction(blood.time),
-            "AIF": blood.plasma / gain,
-        },
-        time={"Description": "From the time zero of the scan", "Units": "s"},
-        whole_blood_radioactivity={"Description": "Whole blood", **activity},
-        plasma_radioactivity={"Description": "Plasma, metabolites included", **activity},
-        metabolite_parent_fraction={"Description": "Parent over plasma", "Units": "unitless"},
-        AIF={"Description": "The parent tracer in plasma", **activity},
-        DispersionCorrected=steps.dispersion > 0,
-        Processing=steps.describe(),
-    )
 
 
 def _check_metabolites_unmeasured(tables: Sequence[BloodTable]) -> None:

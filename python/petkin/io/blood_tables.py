@@ -11,9 +11,11 @@ from petkin._types import Floats
 from petkin.basis import interpolate_frames
 from petkin.errors import InputError
 from petkin.frames import Frames
+from petkin.io.cells import split_unit
+from petkin.io.fields import number_field, text_field, truth_field
 from petkin.io.names import base_name
 from petkin.io.sidecars import read_sidecar
-from petkin.io.tables import Table, listed, read_table, split_unit
+from petkin.io.tables import Table, listed, read_table
 from petkin.io.timing import DURATION, END, START, table_times
 from petkin.io.units import becquerels_per_ml, plain, seconds_per, standard_unit
 
@@ -82,20 +84,15 @@ def read_blood_table(path: Path, time_unit: str | None = None) -> BloodTable:
             time, values[quantity] = interpolate_frames(frames, averages)
     # Converters also say so of plasma that is already corrected, and then leave the column out.
     promised = (
-        _truth(fields, "MetaboliteAvail") is True and "parent_fraction" in quantities.values()
+        truth_field(fields, "MetaboliteAvail") is True and "parent_fraction" in quantities.values()
     )
-    return BloodTable(path, time, values, units, _dispersion(fields), promised)
+    dispersed = truth_field(fields, "DispersionCorrected") is False
+    dispersion = number_field(fields, "DispersionConstant") if dispersed else None
+    return BloodTable(path, time, values, units, dispersion or 0.0, promised)
 
 
 def _name_and_unit(column: str) -> tuple[str, str | None]:
-    """Also for headings such as ``time_min``, ``Plasma kBq/mL`` and ``parent (%)``."""
     name, unit = split_unit(column)
-    if unit is None:
-        for gap in re.finditer(r"[\s_,(/]+", column):
-            rest = column[gap.end() :].strip(")")
-            if becquerels_per_ml(rest) or seconds_per(rest) or rest in ("%", "1/1", "SUV"):
-                name, unit = column[: gap.start()], rest
-                break
     return _FILLER.sub("", plain(name)), unit
 
 
@@ -170,8 +167,8 @@ def _unit(column: str, fields: dict[str, Any]) -> str | None:
     name, unit = _name_and_unit(column)
     for key, entry in fields.items():
         if unit is None and isinstance(entry, dict) and _name_and_unit(key)[0] == name:
-            unit = _scalar(entry.get("Units"))
-    return None if unit is None else standard_unit(str(unit)) or ("%" if unit == "%" else None)
+            unit = text_field(entry, "Units")
+    return unit if unit == "%" else standard_unit(unit)
 
 
 def _seconds(table: Table, column: str, unit: str | None, values: dict[str, Floats]) -> Floats:
@@ -183,23 +180,3 @@ def _seconds(table: Table, column: str, unit: str | None, values: dict[str, Floa
     if untimed.any():
         raise table.error("the sample has no time", np.argmax(untimed))
     return np.clip(time, -1e30, 1e30) * size
-
-
-def _dispersion(fields: dict[str, Any]) -> float:
-    if _truth(fields, "DispersionCorrected") is not False:
-        return 0.0
-    constant = _scalar(fields.get("DispersionConstant", 0.0))
-    try:
-        return float(constant)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"its DispersionConstant is {constant!r}, not seconds") from None
-
-
-def _truth(fields: dict[str, Any], name: str) -> bool | None:
-    stated = str(_scalar(fields.get(name))).lower()
-    return {"true": True, "1": True, "false": False, "0": False}.get(stated)
-
-
-def _scalar(value: Any) -> Any:
-    """R writes every value as a list."""
-    return value[0] if isinstance(value, list) and len(value) == 1 else value

@@ -12,7 +12,8 @@ MISSING = {"", "n/a", "na", "nan", "-nan", "#n/a", "null", "none", "-", "."}
 _FORMULA = re.compile(r"'*[-=+@\t\r]")
 
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*(e[-+]?\d+)?( ?%)?", re.IGNORECASE)
-_BRACKETED = re.compile(r"(?:\[([^][]*)\]|\(([^()]*)\))$")
+_BRACKETED = re.compile(r"\[([^][]*)\]$")
+_GAP = re.compile(r"[\s_,(/]+")
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?")
     for mark, other in (".,", ",.")
@@ -76,10 +77,17 @@ def is_unit(text: str) -> bool:
 
 
 def split_unit(heading: str) -> tuple[str, str | None]:
-    """``time [min]`` as its name and unit. Round brackets count only around a known unit."""
+    """``time [min]``, ``time_min`` or ``Plasma (kBq/mL)`` as its name and unit.
+
+    Without square brackets, only a known unit counts.
+    """
     match = _BRACKETED.search(heading)
-    if match and match.start() and (match[1] is not None or is_unit(match[2])):
-        return heading[: match.start()].rstrip(), (match[1] or match[2] or "").strip() or None
+    if match and match.start():
+        return heading[: match.start()].rstrip(), match[1].strip() or None
+    for gap in _GAP.finditer(heading, max(1, len(heading) - 40)):
+        unit = heading[gap.end() :].strip(") ")
+        if is_unit(unit) or unit in ("%", "1/1", "SUV"):
+            return heading[: gap.start()], unit
     return heading, None
 
 

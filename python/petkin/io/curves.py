@@ -12,9 +12,11 @@ from petkin._types import Floats
 from petkin.errors import InputError
 from petkin.frames import Frames
 from petkin.io.acquisition import Acquisition, Overrides, interpret
+from petkin.io.cells import split_unit
 from petkin.io.faults import naming
+from petkin.io.fields import text_field
 from petkin.io.sidecars import read_pet_sidecar
-from petkin.io.tables import Table, listed, read_table, split_unit
+from petkin.io.tables import Table, listed, read_table
 from petkin.io.timing import DURATION, END, START, table_times
 from petkin.io.units import becquerels_per_ml, plain
 
@@ -107,7 +109,7 @@ def is_region(heading: str) -> bool:
 def _with_own_timing(table: Table, fields: dict[str, Any]) -> tuple[Table, dict[str, Any]]:
     """The rows in order of time, and the sidecar with their times in place of its own."""
     described = fields.get(table.column(*START))
-    unit = str(described["Units"]) if isinstance(described, dict) and "Units" in described else None
+    unit = text_field(described, "Units") if isinstance(described, dict) else None
     start, duration = table_times(table, unit)
     rows = np.argsort(start, kind="stable")
     rows = rows[(start[rows] != 0) | (duration[rows] != 0)]  # kinfitr adds an empty frame at 0

@@ -20,6 +20,12 @@ def text_field(fields: dict[str, Any], name: str) -> str | None:
     return None if value is None else str(value)
 
 
+def truth_field(fields: dict[str, Any], name: str) -> bool | None:
+    """None for a field that is absent, or neither true nor false."""
+    stated = str(text_field(fields, name)).lower()
+    return {"true": True, "1": True, "false": False, "0": False}.get(stated)
+
+
 def numbers_field(fields: dict[str, Any], name: str) -> Floats | None:
     if name not in fields:
         return None

@@ -1,4 +1,4 @@
-"""A `Fit` as the tables and maps of the BIDS PET derivatives, each with its JSON."""
+"""Fits and input functions as the tables and maps of the BIDS PET derivatives."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from petkin._types import Array, Floats
+from petkin.arterial import InputFunction
 from petkin.fitting import Fit, Status
+from petkin.io.acquisition import Acquisition
 from petkin.io.outputs import Outputs
 from petkin.models import Model
 from petkin.slabs import ScanSource
@@ -129,6 +131,32 @@ def write_probability(
     """A slab of the map of a model's probability."""
     name, legend = _map_name(stem, model, "probability"), _OTHERS["probability"]
     out.slab(name, probability.astype(np.float32), slab, scan, Description=legend, ModelName=model)
+
+
+def write_input_function(
+    out: Outputs, stem: str, steps: InputFunction, acquisition: Acquisition | None
+) -> Path:
+    """Write a table that `load_blood` reads back, on the clock of the samples it was made from."""
+    blood = steps.blood
+    start, gain = (acquisition.injection_start, acquisition.blood_gain) if acquisition else (0, 1)
+    activity = {"Units": steps.units or "n/a"}
+    return out.table(
+        f"{stem}_inputfunction.tsv",
+        {
+            "time": blood.time + start,
+            "whole_blood_radioactivity": blood.whole_blood / gain,
+            "plasma_radioactivity": steps.total_plasma / gain,
+            "metabolite_parent_fraction": steps.parent_fraction(blood.time),
+            "AIF": blood.plasma / gain,
+        },
+        time={"Description": "From the time zero of the scan", "Units": "s"},
+        whole_blood_radioactivity={"Description": "Whole blood", **activity},
+        plasma_radioactivity={"Description": "Plasma, metabolites included", **activity},
+        metabolite_parent_fraction={"Description": "Parent over plasma", "Units": "unitless"},
+        AIF={"Description": "The parent tracer in plasma", **activity},
+        DispersionCorrected=steps.dispersion > 0,
+        Processing=steps.describe(),
+    )
 
 
 def _map_name(stem: str, model: str, measure: str) -> str:

@@ -10,8 +10,7 @@ import numpy as np
 from petkin._types import Array, Floats
 from petkin.errors import InputError
 from petkin.io import layout
-from petkin.io.cells import MISSING, Notation, is_number, unguarded
-from petkin.io.cells import split_unit as split_unit
+from petkin.io.cells import MISSING, Notation, is_number, split_unit, unguarded
 from petkin.io.faults import FileError, naming
 from petkin.io.text import read_text
 from petkin.io.units import plain, seconds_per

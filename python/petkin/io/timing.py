@@ -65,12 +65,17 @@ def seconds_between(earlier: str, later: str) -> float | None:
     return math.remainder(seconds[1] - seconds[0], 24 * 3600) if len(seconds) == 2 else None
 
 
-def check_time_unit(frames: Frames) -> None:
+def check_time_unit(frames: Frames, half_life: float | None) -> None:
     """Refuse times that were taken as seconds, but make sense only in another unit."""
     shortest, longest = frames.duration.min(), frames.duration.max()
+    end = frames.end[-1]
+    # Only the first pass is filmed in such short frames, mostly with an isotope that is soon gone.
+    brief = (shortest < 1 and longest >= 2 and end <= 240) or (
+        shortest <= 1 and longest >= 5 and end <= 150
+    )
     if longest > 12 * 3600:
         likely = f"a frame lasts {longest:g} s, so the times look like milliseconds"
-    elif longest >= 2 and shortest < 1 and frames.end[-1] <= 240:
+    elif brief and (half_life is None or half_life > 300):
         likely = f"frames last {shortest:g} to {longest:g} s, so the times look like minutes"
     else:
         return
@@ -78,6 +83,15 @@ def check_time_unit(frames: Frames) -> None:
         f"{likely}; give the timing with --frames, or in a table with a heading such as "
         "'frame_start [min]'"
     )
+
+
+def check_scan_start(frames: Frames, scan_start: object) -> None:
+    """Refuse frames that count from the start of the scan, where BIDS counts from TimeZero."""
+    if isinstance(scan_start, int | float) and frames.start[0] + 60 < scan_start < 1e30:
+        raise InputError(
+            f"its first frame starts at {frames.start[0]:g} s, before its ScanStart of "
+            f"{scan_start:g} s; give the timing with --frames or --injection-start"
+        )
 
 
 def chosen_frames(choice: str | Sequence[int] | None, count: int) -> Booleans:
