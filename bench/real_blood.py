@@ -15,7 +15,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import petkin
+from petkin.arterial import check_decay, check_scale
 from petkin.cli.main import main
+from petkin.screening import high_count_curve
 
 
 def fit(tacs, *options):
@@ -68,6 +71,34 @@ def raw_over_processed(data, *options):
     return pd.DataFrame(ratios).T
 
 
+def planted_faults(data):
+    """Scan by fault: whether it is refused, once it has been planted in sound blood."""
+    files = {
+        tacs: list(data.glob(f"pbr28/raw_blood/{tacs.name.removesuffix('tacs.tsv')}*"))
+        for tacs in data.glob("pbr28/*_tacs.tsv")
+    }
+    for tacs in data.glob("ds004869/derivatives/petprep/*/*/pet/*_tacs.tsv"):
+        files[tacs] = petkin.io.find_blood(tacs)
+    refused = []
+    for tacs, samples in files.items():
+        curves = petkin.io.read_tacs(tacs, half_life="C11")
+        frames, tissue = curves.frames, high_count_curve(curves.values)
+        with contextlib.suppress(petkin.InputError):
+            blood = petkin.io.load_blood(samples, curves.acquisition, tissue).blood
+            faults = {
+                "not decay corrected": (check_decay, 0.5 ** (blood.time / frames.half_life)),
+                "37 times too high": (check_scale, 37),
+                "37 times too low": (check_scale, 1 / 37),
+            }
+            refused.append(dict.fromkeys(faults, True))
+            for fault, (check, factor) in faults.items():
+                wrong = petkin.Blood(blood.time, blood.plasma * factor, blood.whole_blood * factor)
+                with contextlib.suppress(petkin.InputError):
+                    check(wrong, frames, tissue)
+                    refused[-1][fault] = False
+    return pd.DataFrame(refused)
+
+
 def report(data):
     fits = ds004869(data)
     refused = {scan: message for scan, message in fits.items() if isinstance(message, str)}
@@ -90,6 +121,8 @@ def report(data):
             f"{np.median(abs(error)):.1%}, 95th percentile {np.percentile(abs(error), 95):.1%}, "
             f"median signed {np.median(error):+.1%}"
         )
+    for fault, caught in planted_faults(data).items():
+        print(f"blood that is {fault}: refused in {caught.sum()} of {len(caught)} scans")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar, Unpack
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from petkin._types import Floats, Progress
@@ -18,7 +17,6 @@ from petkin.screening import high_count_curve
 
 #: Regions are few, so the insurance of several starts costs nothing.
 REGIONAL_STARTS = 4
-FIRST_PASS = 300.0  # seconds after the blood's arrival; frames that start later show no delay
 
 _Value = TypeVar("_Value")
 
@@ -90,18 +88,11 @@ class Recipe:
         """Fit (regions, frames) curves, with one delay for all. `options` are those of `fit`."""
         recipe = self
         if isinstance(source, Blood) and self.delay is None:
-            delay = scan_delay(frames, source, high_count_curve(curves), options.get("weights"))
+            curve = high_count_curve(curves)
+            delay = estimate_delay(TwoTissue(frames, source), curve, options.get("weights"))
             recipe = replace(self, delay=delay)
         options.setdefault("starts", REGIONAL_STARTS)
         return fit(recipe.build(frames, source), curves, progress=progress, **options)
-
-
-def scan_delay(frames: Frames, blood: Blood, curve: Floats, weights: ArrayLike | None) -> float:
-    """The delay from a high-count curve, or 0 where that cannot show one."""
-    arrival = blood.time[np.argmax(blood.plasma > 0.1 * blood.plasma.max())]
-    if frames.start[0] > arrival + FIRST_PASS or not (curve > 0).any():
-        return 0.0
-    return estimate_delay(TwoTissue(frames, blood), curve, weights)
 
 
 def share_out(

@@ -113,10 +113,10 @@ def _gain(factors: Curve, continuous: Curve) -> Curve:
         return factors
     exposure = continuous.area(factors.time) / _level(continuous, factors.time)
     slope = _robust_slope(exposure, factors.values)
-    intercept = np.median(factors.values - slope * exposure)
+    intercept = float(np.median(factors.values - slope * exposure))
     if len(factors) >= 4:
         intercept = _shrunk(intercept, factors.values - intercept - slope * exposure, exposure)
-        slope = np.median((factors.values - intercept) / exposure)
+        slope = float(np.median((factors.values - intercept) / exposure))
     line = np.clip(intercept + slope * exposure, factors.values.min(), factors.values.max())
     at_first_pass = np.clip(intercept, line[0], line[0] * MAX_BUILD_UP)
     return Curve(np.r_[_first_pass(continuous), factors.time], np.r_[at_first_pass, line])

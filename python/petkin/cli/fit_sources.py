@@ -15,12 +15,13 @@ from petkin.cli import inputs
 from petkin.cli.blood import blood_options
 from petkin.cli.fit_data import Data, Regions, Voxels, is_file
 from petkin.errors import InputError
+from petkin.fitting import estimate_delay
 from petkin.io.blood import check_same_scan
 from petkin.io.sidecars import read_pet_sidecar
 from petkin.io.tables import listed
 from petkin.io.units import becquerels_per_ml
-from petkin.models import Model
-from petkin.recipe import Recipe, scan_delay, share_out
+from petkin.models import Model, TwoTissue
+from petkin.recipe import Recipe, share_out
 from petkin.screening import masked_curve
 
 MAX_CONTRAST = 30.0  # between a reference region and the tissue at large
@@ -80,9 +81,9 @@ def _add_blood(sources: Sources, args: argparse.Namespace, data: Data, model: st
     sources.delay = args.delay
     if estimated:
         with io.naming(", ".join(map(str, [data.path, *files]))):
-            blood = sources.steps.blood
+            flexible = TwoTissue(data.frames, sources.steps.blood)
             try:
-                sources.delay = scan_delay(data.frames, blood, data.high_count, data.weights)
+                sources.delay = estimate_delay(flexible, data.high_count, data.weights)
             except InputError as error:
                 raise InputError(f"{error} with --delay") from error
     sources.fields[True] = {

@@ -22,7 +22,8 @@ class NiftiWriter:
         whole = (kind for kind in (np.uint8, np.int16) if np.can_cast(dtype, kind))
         self._dtype = np.dtype(np.float32 if dtype.kind == "f" else next(whole, np.int32))
         self.values_left = math.prod(shape)
-        header: Any = (nib.Nifti1Header if max(shape) < 2**15 else nib.Nifti2Header)()
+        version: Any = nib.Nifti1Header if max(shape) < 2**15 else nib.Nifti2Header
+        header = version()
         header.set_data_shape(shape)
         header.set_data_dtype(self._dtype)
         header.set_xyzt_units("mm", "sec")
