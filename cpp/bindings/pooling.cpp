@@ -33,6 +33,7 @@ void pool(const py::array& data, const py::array_t<bool>& mask, py::handle pooli
                          pooling.attr("redundancy").cast<float>(),
                          floats("centres")};
   std::vector<Box> list;
+  list.reserve(boxes.shape(0));
   for (Index i = 0; i < boxes.shape(0); ++i) {
     list.push_back({first_three(boxes.data(i, 0)), first_three(boxes.data(i, 3)), boxes.at(i, 6)});
   }

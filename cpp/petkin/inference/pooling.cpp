@@ -107,7 +107,7 @@ class alignas(128) Tile {
     start_ =
         (kMargin - low_[0]) + (kMargin - low_[1]) * pitch_[1] + (kMargin - low_[2]) * pitch_[2];
     // An odd number of cache lines keeps the planes from competing for one set of the cache.
-    plane_size_ = ((pitch_[2] * (extent[2] + kMargin + 1) / kLanes + 3) | 1) * kLanes;
+    plane_size_ = (pitch_[2] * (extent[2] + kMargin + 1) / kLanes / 2 * 2 + 5) * kLanes;
     // What earlier boxes left behind is finite, and has no weight.
     const Index frame_planes = (frames() + kFramesAtOnce - 1) / kFramesAtOnce * kFramesAtOnce;
     storage_.resize(std::max<std::size_t>(storage_.size(), plane_size_ * (kCurves + frame_planes)));

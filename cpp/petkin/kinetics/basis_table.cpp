@@ -11,9 +11,10 @@ namespace {
 // eight equal pieces, so the leading bits of the float z number the piece and the others give the
 // place in it: no logarithm is needed.
 constexpr int kPiecesPerOctave = 8;
-constexpr int kPlaceBits = 20;
-constexpr std::int32_t kBitsOfOne = 0x3f800000;
-constexpr std::int32_t kExponentMask = 0x7f800000;
+constexpr unsigned kPlaceBits = 20;
+constexpr std::uint32_t kPlaces = 1U << kPlaceBits;
+constexpr std::uint32_t kBitsOfOne = 0x3f800000;
+constexpr std::uint32_t kExponentMask = 0x7f800000;
 
 // Chebyshev-Lobatto points: the pieces join, and are good to 4e-6.
 constexpr std::array kNodes{0.0, 0.25, 0.75};
@@ -34,7 +35,7 @@ std::array<double, 4> cubic_through(const double* y) {
 }  // namespace
 
 struct BasisTable::Place {
-  std::array<std::int32_t, kLanes> piece;
+  std::array<std::uint32_t, kLanes> piece;
   std::array<float, kLanes> along;       // from 0 to 1
   std::array<float, kLanes> along_rate;  // d along / d rate
 };
@@ -74,10 +75,10 @@ PETKIN_INLINE BasisTable::Place BasisTable::locate(const Lanes& rate) const {
   (1.0F + clamp(rate, 0.0F, kFastestRate) * minutes_).store(z.data());
   Place place;
   for (int lane = 0; lane < kLanes; ++lane) {
-    const auto bits = std::bit_cast<std::int32_t>(z[lane]);
+    const auto bits = std::bit_cast<std::uint32_t>(z[lane]);
     const auto inverse_octave = std::bit_cast<float>(2 * kBitsOfOne - (bits & kExponentMask));
     place.piece[lane] = (bits - kBitsOfOne) >> kPlaceBits;
-    place.along[lane] = static_cast<float>(bits & ((1 << kPlaceBits) - 1)) / (1 << kPlaceBits);
+    place.along[lane] = static_cast<float>(static_cast<std::int32_t>(bits % kPlaces)) / kPlaces;
     place.along_rate[lane] = inverse_octave * (kPiecesPerOctave * minutes_);
   }
   return place;

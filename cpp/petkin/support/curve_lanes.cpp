@@ -75,7 +75,7 @@ void load(const Curves& curves, Index first, double scale, Lanes* frames) {
     // Reads come in bursts, too far apart for the processor to see that more will follow.
     for (const char* start : starts) {
       for (Index byte = 0; byte < curves.frames * kSize; byte += 64) {
-        __builtin_prefetch(start + 4 * kLanes * curves.curve_stride + byte);
+        __builtin_prefetch(start + curves.curve_stride * kLanes * 4 + byte);
       }
     }
   } else {

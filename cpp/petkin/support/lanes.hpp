@@ -8,6 +8,7 @@
 #include <Eigen/Core>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 
 #include "petkin/support/execution.hpp"
@@ -105,7 +106,7 @@ PETKIN_INLINE Lanes& operator-=(Lanes& a, const Lanes& b) { return a = a - b; }
 PETKIN_INLINE Lanes& operator*=(Lanes& a, const Lanes& b) { return a = a * b; }
 PETKIN_INLINE Mask operator>(const Lanes& a, const Lanes& b) { return b < a; }
 PETKIN_INLINE Mask operator>=(const Lanes& a, const Lanes& b) { return b <= a; }
-PETKIN_INLINE Mask is_finite(const Lanes& a) { return a - a == Lanes(0.0F); }
+PETKIN_INLINE Mask is_finite(const Lanes& a) { return abs(a) < Lanes(HUGE_VALF); }
 
 /// NaN becomes `low`, so that the result is always safe as an index.
 PETKIN_INLINE Lanes clamp(const Lanes& a, const Lanes& low, const Lanes& high) {

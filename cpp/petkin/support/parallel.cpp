@@ -59,7 +59,8 @@ class Team {
           [[maybe_unused]] const FlushDenormals flush;
           body({begin, end, thread, this});
         }
-        if ((done_ += end - begin) == count_) wake_caller();
+        done_ += end - begin;
+        if (done_ == count_) wake_caller();
       }
       if (thread == 0 && execution_.progress) report_until_done();
     } catch (...) {
