@@ -37,7 +37,8 @@ def analyse(subject, group, options):
     )
     fits = flow.original, flow.corrected, recovered
     errors = [each.region_flow()[0, :4] / phantom.flow["myocardium"] - 1 for each in fits]
-    series = {"original": flow.original, "corrected": flow.corrected}
+    # Every correction counts here, kept or not: choosing by sigma would lower sigma for certain.
+    series = {"original": flow.original, "corrected": flow.shifted}
     return cardiac.Comparison(series, group), errors, flow.kept
 
 

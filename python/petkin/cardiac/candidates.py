@@ -4,7 +4,7 @@ import numpy as np
 
 from petkin._types import Floats
 from petkin.cardiac.errors import HeartNotFoundError
-from petkin.cardiac.grid import cube, positions, probe, to_world
+from petkin.cardiac.grid import cube, moved, positions, probe, to_world
 from petkin.cardiac.guide import Guide
 from petkin.cardiac.matching import match_in_turn
 from petkin.cardiac.outline import explained, fit_shell, support
@@ -31,10 +31,8 @@ def late_image(
     window = np.clip((REACH + 5 - np.linalg.norm(positions(late) - middle, axis=-1)) / 40, 0, 1)
     shifts, aligned = match_in_turn(late, range(len(late.frames)), window, threads=threads)
     mean = aligned @ phases.late_weights[first:].astype(np.float32)
-    affine = late.affine.copy()
-    affine[:3, 3] += shifts[max(reference_frame - first, 0)]
-    mean /= np.abs(mean).max() or 1
-    return Volume(smooth(mean, affine, 6, threads=threads), affine)
+    mean = smooth(mean / (np.abs(mean).max() or 1), late.affine, 6, threads=threads)
+    return moved(Volume(mean, late.affine), shifts[max(reference_frame - first, 0)])
 
 
 def candidate_shells(
@@ -71,8 +69,7 @@ def final_shell(shell: Shell, wall: Volume, pool: Volume, guide: Guide) -> Shell
             chosen = axes[untried & (axes @ USUAL_AXIS >= cone)]
             starts = find_cups(wall, centres, np.ones(len(centres)), chosen, threads=1)
             shells += [fit_shell(start, wall, pool, guide, spreads) for start in starts[:1]]
-    best = max(shells, key=lambda s: explained(s, wall, pool) * (1 + 0.1 * s.axis @ USUAL_AXIS))
-    return fit_shell(best, wall, pool, guide, (3, 3))
+    return max(shells, key=lambda s: explained(s, wall, pool) * (1 + 0.1 * s.axis @ USUAL_AXIS))
 
 
 def mask_shell(mask: Volume, guide: Guide, *, threads: int | None = None) -> tuple[Shell, Volume]:

@@ -38,6 +38,10 @@ def with_data(image: Image, data: Array, affine: Floats | None = None) -> Image:
     return other
 
 
+def moved(image: Image, shift: Floats) -> Image:
+    return with_data(image, image.data, shift_matrices(shift[None])[0] @ image.affine)
+
+
 def canonical(image: Image) -> Image:
     """A view whose axes run as nearly as they can towards right, anterior and superior."""
     cosines = np.abs(image.affine[:3, :3]) / np.linalg.norm(image.affine[:3, :3], axis=0)

@@ -8,26 +8,24 @@ import numpy as np
 
 from petkin._native import thread_count
 from petkin._types import Floats, Progress
-from petkin.cardiac.candidates import candidate_shells, final_shell, late_image, mask_shell
-from petkin.cardiac.components import IMAGE_FWHM, Components, find_components
+from petkin.cardiac.candidates import candidate_shells, late_image, mask_shell
+from petkin.cardiac.components import IMAGE_FWHM, Components
 from petkin.cardiac.confidence import doubt
 from petkin.cardiac.errors import HeartNotFoundError
-from petkin.cardiac.grid import canonical, cube, shift_matrices, translated, with_data
+from petkin.cardiac.grid import canonical, shift_matrices
 from petkin.cardiac.guide import Guide
 from petkin.cardiac.partial_volume import outside_share
-from petkin.cardiac.phases import Phases, blank_frames, find_phases
+from petkin.cardiac.phases import find_phases
 from petkin.cardiac.pools import Region, left_cavity
 from petkin.cardiac.shell import Shell, across
-from petkin.cardiac.translations import Translations, first_shifts, refine_shifts
+from petkin.cardiac.tracking import FWHM, Tracked, track
+from petkin.cardiac.translations import Translations
 from petkin.cardiac.ventricle import Ventricle, sectors
 from petkin.errors import InputError
 from petkin.motion.result import Motion, PoseStatus
 from petkin.scan import Scan, Volume
 
 logger = logging.getLogger(__name__)
-
-#: The heart is followed on a cube of this many voxels a side, this far apart, and this smooth.
-WORK_GRID = 48, 4.0, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,19 +80,16 @@ def find_heart(
     refusals = []
     for shell in shells:
         try:
-            work = cube(scan, shell.centre, *WORK_GRID, threads=threads)
-            work.data[..., blank_frames(work.data)] = np.nan
-            shifts = first_shifts(work, phases, shell, late, threads=threads)
-            report(0.6)
-            found = refine_shifts(work, shell, late, shifts, threads=threads)
-            heart = _outlined(work, phases, shell, found, masked, guide, reference)
+            tracked = track(scan, phases, late, shell, guide, reference, threads)
+            report(0.9)
+            _check(tracked, guide)
         except HeartNotFoundError as refusal:
             refusals.append(refusal)
-        else:
-            if len(poor := np.flatnonzero(found.status == PoseStatus.POOR_MATCH)):
-                logger.warning("No shift makes these frames match the others: %s.", poor.tolist())
-            report(1.0)
-            return heart
+            continue
+        ventricle = _ventricle(tracked, guide, masked[1] if masked else tracked.images[0])
+        motion = _motion(tracked.translations, ventricle, reference)
+        report(1.0)
+        return Heart(ventricle, motion, tracked.images[0], phases.late_weights)
     raise refusals[0]
 
 
@@ -111,36 +106,25 @@ def estimate_translations(
     ).motion
 
 
-def _outlined(
-    work: Scan,
-    phases: Phases,
-    shell: Shell,
-    found: Translations,
-    masked: tuple[Shell, Volume] | None,
-    guide: Guide,
-    reference: int,
-) -> Heart:
-    """The final outline, on the aligned frames and in the reference frame's place."""
-    affine = work.affine.copy()
-    affine[:3, 3] += found.shifts[reference]
-    aligned = with_data(work, translated(work, found.shifts, threads=1), affine)
-    shell = shell.moved(found.shifts[reference])
-    components = find_components(aligned, shell)
-    images = components.images(aligned)
-    uptake, pool = images[:2]
-    shell, wall = masked or (final_shell(shell, uptake, pool, guide), uptake)
-    if reason := doubt(shell, uptake, pool, components):
+def _check(tracked: Tracked, guide: Guide) -> None:
+    if reason := doubt(tracked.shell, tracked.images[0], tracked.images[1], tracked.components):
         if not guide.is_decisive:
             raise HeartNotFoundError(reason)
         logger.warning("The ventricle was placed as given, but %s.", reason)
+    if len(poor := np.flatnonzero(tracked.translations.status == PoseStatus.POOR_MATCH)):
+        logger.warning("No shift makes these frames match the others: %s.", poor.tolist())
 
-    shell = shell.facing(_septum(shell, components))
-    left = Region.from_mask(guide.left_blood) if guide.left_blood else left_cavity(shell)
+
+def _ventricle(tracked: Tracked, guide: Guide, wall: Volume) -> Ventricle:
+    components, images = tracked.components, tracked.images
+    shell = tracked.shell.facing(_septum(tracked.shell, components))
+    left = Region.from_mask(guide.left_blood) if guide.left_blood else left_cavity(shell, images[1])
     right = components.right[0] if components.right else None
     right = Region.from_mask(guide.right_blood) if guide.right_blood else right
-    outside = None if masked else outside_share(shell, images, math.hypot(WORK_GRID[2], IMAGE_FWHM))
-    ventricle = Ventricle(shell, *sectors(shell, wall, guide.myocardium), left, right, outside)
-    return Heart(ventricle, _motion(found, ventricle, reference), uptake, phases.late_weights)
+    outside = None
+    if guide.myocardium is None:
+        outside = outside_share(shell, images, math.hypot(FWHM, IMAGE_FWHM))
+    return Ventricle(shell, *sectors(shell, wall, guide.myocardium), left, right, outside)
 
 
 def _septum(shell: Shell, components: Components) -> Floats:
@@ -164,7 +148,7 @@ def _motion(found: Translations, ventricle: Ventricle, reference: int) -> Motion
     sd = np.sqrt(np.abs(np.sum(relative @ found.covariance * relative, axis=1))).reshape(-1, 3)
     points = np.c_[ventricle.surface.reshape(-1, 3), np.ones(ventricle.areas.size)]
     return Motion(
-        shift_matrices(found.shifts - found.shifts[reference]),
+        shift_matrices(found.shifts),
         np.pad(sd, ((0, 0), (0, 3))),
         found.status,
         points.T * ventricle.areas.ravel() @ points / ventricle.areas.sum(),

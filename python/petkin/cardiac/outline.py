@@ -113,16 +113,16 @@ def _valve_plane(shell: Shell, wall: Volume) -> float:
     angle = np.linspace(0, 2 * np.pi, _SPOKES, endpoint=False)[:, None]
     # Past the known wall, its radius may go on narrowing or stay as it is.
     radius = shell.radius_at(shell.turn_at(np.maximum(along, shell.base - 10)), angle)
-    radius = radius[..., None] + np.array([-8, -3, 0, 3])
+    radius = radius[..., None] + np.array([10, -3, 0, 3])
     points = (
         shell.on_axis(along)[:, None] + radius[..., None] * shell.outwards(angle)[:, None, None, 0]
     )
     values = np.nan_to_num(probe(wall, points, threads=1))
-    level = values[..., 1:].max(axis=-1)
-    floor = np.quantile(level.min(axis=1), 0.3)
-    plateau = np.median(level[:, along > shell.base + RIM], axis=1) - floor
+    # Against what lies just outside it, so that the liver does not pass for more wall.
+    level = values[..., 1:].max(axis=-1) - values[..., 0]
+    plateau = np.median(level[:, along > shell.base + RIM], axis=1)
     bright = plateau >= np.median(plateau)
-    share = np.median((level[bright] - floor) / np.maximum(plateau[bright, None], 1e-30), axis=0)
+    share = np.median(level[bright] / np.maximum(plateau[bright, None], 1e-30), axis=0)
     faded = np.flatnonzero((share < 0.5) & (np.arange(len(along)) > np.argmax(share)))
     if not len(faded):
         return max(shell.base - 10, -0.85 * shell.length)

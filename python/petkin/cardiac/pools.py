@@ -6,10 +6,10 @@ import numpy as np
 
 from petkin._types import Floats
 from petkin.cardiac.errors import HeartNotFoundError
-from petkin.cardiac.grid import positions, probe, to_world
+from petkin.cardiac.grid import positions, probe, to_world, with_data
 from petkin.cardiac.shell import Shell
 from petkin.frames import Frames
-from petkin.resample import shrink
+from petkin.resample import shrink, smooth
 from petkin.scan import Scan, Volume
 
 #: The blur of a scanner reaches about this far into the left cavity.
@@ -64,17 +64,27 @@ def bridged(frames: Frames, curve: Floats, name: str) -> Floats:
     return np.interp(frames.mid, times, np.r_[0, curve[known]])
 
 
-def left_cavity(shell: Shell) -> Region:
-    """The basal part of the cavity, as much of it as is clear of the wall and the valve plane."""
+def left_cavity(shell: Shell, pool: Volume | None = None) -> Region:
+    """The blood at the base, as much of it as is clear of the wall: its noise is that of flow.
+
+    The region crosses the valve plane if `pool`, an image of the left blood, goes on beyond it.
+    """
     cavity = shell.radius - shell.depth[0]
-    reach = shell.extent - shell.depth[1]
+    end = 0.6 * (shell.extent - shell.depth[1])
     aside = np.arange(-cavity // 3, cavity // 3 + 1) * 3
-    along, septal, anterior = np.meshgrid(np.arange(0, 0.6 * reach, 3), aside, aside)
-    points = shell.on_axis(shell.base + along) + septal[..., None] * shell.septum
-    points += anterior[..., None] * shell.anterior
-    clearance = np.minimum(shell.inside(points), along + 1)
+    along, septal, anterior = np.meshgrid(np.arange(-15, end, 3), aside, aside)
+    disc = septal[..., None] * shell.septum + anterior[..., None] * shell.anterior
+    points = shell.on_axis(shell.base + along) + disc
+    from_wall = shell.inside(shell.on_axis(shell.base + np.maximum(along, 0)) + disc)
+    from_base = along + 1
+    if pool is not None:
+        blood = with_data(pool, smooth(pool.data > 0.6, pool.affine, 16, threads=1))
+        surrounded = np.nan_to_num(probe(blood, points, interpolation="linear", threads=1))
+        # What that smoothing makes of a flat edge at these distances.
+        from_base = np.fmax(from_base, np.interp(surrounded, [0.5, 0.84, 0.98], [0, 7, 14]))
+    clearance = np.minimum(from_wall, from_base)
     weights = np.clip((clearance - min(CLEARANCE, 0.6 * clearance.max())) / 5, 0, 1)
-    weights *= np.minimum((0.6 * reach - along) / 3, 1)
+    weights *= np.minimum((end - along) / 3, 1)
     return Region(points[weights > 0], weights[weights > 0])
 
 

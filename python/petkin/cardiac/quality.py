@@ -23,8 +23,12 @@ def relative_change(before: Floats, after: Floats) -> Floats:
 
 
 def helps(original: Perfusion, corrected: Perfusion) -> bool:
-    """Whether the correction lowers sigma K1 over the whole myocardium."""
-    return bool(corrected.sigma[0] < np.nan_to_num(original.sigma[0], nan=np.inf))
+    """Whether the correction lowers sigma or CV of K1 over the whole myocardium.
+
+    Motion can lower K1, and sigma with it, so sigma alone would turn down some good corrections.
+    """
+    before, after = ([fitted.sigma[0], fitted.cv[0]] for fitted in (original, corrected))
+    return bool((after < np.nan_to_num(before, nan=np.inf)).any())
 
 
 def motion_group(mean_shift: float) -> str:

@@ -59,6 +59,11 @@ class Shell:
         """From base to apex."""
         return self.length - self.base
 
+    @property
+    def ends(self) -> Floats:
+        """(2, 3): the base and the apex."""
+        return self.on_axis([self.base, self.length])
+
     def on_axis(self, along: ArrayLike) -> Floats:
         return self.origin + np.multiply.outer(along, self.axis)
 

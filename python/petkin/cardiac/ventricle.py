@@ -50,11 +50,11 @@ class Ventricle:
 
     @property
     def base(self) -> Floats:
-        return self.shell.on_axis(self.shell.base)
+        return self.shell.ends[0]
 
     @property
     def apex(self) -> Floats:
-        return self.shell.on_axis(self.shell.length)
+        return self.shell.ends[1]
 
     @property
     def surface(self) -> Floats:

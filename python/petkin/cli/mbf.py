@@ -3,10 +3,15 @@ left ventricle is found and its motion corrected automatically. petkin is resear
 medical device."""
 
 import argparse
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import asdict, replace
 from pathlib import Path
+from threading import Event
 
 from petkin import io
+from petkin._native import thread_count
+from petkin._types import Progress
 from petkin.cardiac import Flow, flow_reserve, measure_flow, move_attenuation, polar
 from petkin.cardiac.grid import shift_matrices
 from petkin.cli import cardiac_options, common, inputs
@@ -73,26 +78,26 @@ def run(args: argparse.Namespace) -> None:
     sources += [*tables.values(), *map_paths, *cardiac_options.mask_paths(args)]
     settings = asdict(kinetics) | {"keep_correction": args.keep_correction}
     settings |= {name: getattr(args, name) for name in cardiac_options.POINTS}
-    flows, warnings = {}, {}
+    warnings: dict[str, list[str]] = {name: [] for name in files}
+
+    def analyse(name: str, threads: int, progress: Progress) -> tuple[Scan, Flow]:
+        with io.naming(files[name].path), collected_warnings() as warnings[name]:
+            scan = files[name].read()
+            return scan, measure_flow(
+                scan,
+                guides[name],
+                kinetics,
+                shifts=shifts[name],
+                keep=args.keep_correction,
+                reference_frame=args.reference_frame,
+                threads=threads,
+                progress=progress,
+            )
+
+    flows = {}
     with inputs.outputs(args, sources, settings) as outputs:
-        for name, file in files.items():
-            scan = file.read()
-            with (
-                io.naming(file.path),
-                collected_warnings() as warnings[name],
-                common.progress_bar(name) as progress,
-            ):
-                flows[name] = measure_flow(
-                    scan,
-                    guides[name],
-                    kinetics,
-                    shifts=shifts[name],
-                    keep=args.keep_correction,
-                    reference_frame=args.reference_frame,
-                    threads=args.threads,
-                    progress=progress,
-                )
-            _write_series(outputs, name, scan, file, flows[name], maps.get(name), args)
+        for name, (scan, flows[name]) in _side_by_side(analyse, list(files), args.threads).items():
+            _write_series(outputs, name, scan, files[name], flows[name], maps.get(name), args)
         write_flow(outputs, flows)
         if args.report:
             from petkin.report.flow import flow_page
@@ -102,6 +107,25 @@ def run(args: argparse.Namespace) -> None:
     print(_summary(flows))
     if args.report:
         print(f"Report: {args.output / 'flow_report.html'}")
+
+
+def _side_by_side(
+    job: Callable[[str, int, Progress], tuple[Scan, Flow]], names: list[str], threads: int | None
+) -> dict[str, tuple[Scan, Flow]]:
+    """Share the threads between the scans, since much of one scan's work is serial."""
+    workers = min(thread_count(threads), len(names))
+    share, over = thread_count(threads) // workers, Event()
+
+    def checkpoint(_: float) -> None:
+        if over.is_set():
+            raise CancelledError
+
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            results = pool.map(lambda name: job(name, share, checkpoint), names)
+            return dict(zip(names, results, strict=True))
+        finally:
+            over.set()
 
 
 def _opened(args: argparse.Namespace) -> dict[str, "io.ScanFile"]:

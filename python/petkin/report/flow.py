@@ -74,8 +74,8 @@ def _add_flow(page: Page, flows: Mapping[str, Flow]) -> None:
     columns = {name: list(map(tuple, values.T)) for name, values in regions.items()}
     page.table(
         {"Region": polar.REGIONS, **columns},
-        "The intervals hold the misfit and noise of each curve. They leave out partial volume and "
-        "error in the Renkin-Crone constants.",
+        "The intervals hold the misfit and noise of each curve. They leave out partial volume, and "
+        "error in the scale of the input and in the Renkin-Crone constants.",
     )
 
 

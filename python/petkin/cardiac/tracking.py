@@ -1,0 +1,62 @@
+"""From a rough outline to the final one: motion and outline sharpen each other."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from petkin._types import Floats
+from petkin.cardiac.candidates import final_shell
+from petkin.cardiac.components import Components, find_components
+from petkin.cardiac.grid import cube, moved, translated, with_data
+from petkin.cardiac.guide import Guide
+from petkin.cardiac.outline import fit_shell
+from petkin.cardiac.phases import Phases, blank_frames
+from petkin.cardiac.shell import Shell
+from petkin.cardiac.translations import Translations, first_shifts, refine_shifts
+from petkin.scan import Scan, Volume
+
+#: The heart is followed on a cube of this many voxels a side, with this spacing and smoothing.
+SIZE, SPACING, FWHM = 48, 4.0, 5.0
+#: A rough outline whose apex or base was this far off is not trusted to have guided the motion.
+FAR_OFF = 10.0  # mm
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """All as placed in the reference frame."""
+
+    shell: Shell
+    translations: Translations
+    components: Components
+    #: Of uptake, left blood and, if it is seen, right blood.
+    images: list[Volume]
+
+
+def track(
+    scan: Scan,
+    phases: Phases,
+    late: Volume,
+    shell: Shell,
+    guide: Guide,
+    reference: int,
+    threads: int,
+) -> Tracked:
+    """`shell` is placed as in `late`. If it comes from the guide's mask, it stays as it is."""
+    work = cube(scan, shell.centre, SIZE, SPACING, FWHM, threads=threads)
+    work.data[..., blank_frames(work.data)] = np.nan
+    shifts = first_shifts(work, phases, shell, late, threads=threads)
+    masked = shell if guide.myocardium else None
+    for _attempt in range(2):
+        found = refine_shifts(work, shell, late, shifts, threads=threads)
+        offset: Floats = found.shifts[reference]
+        aligned = moved(with_data(work, translated(work, found.shifts, threads=threads)), offset)
+        rough = shell.moved(offset)
+        uptake, pool, *_ = find_components(aligned, rough).images(aligned)
+        shell = masked or final_shell(rough, uptake, pool, guide)
+        shifts, late = found.shifts - offset, moved(late, offset)
+        if np.linalg.norm(shell.ends - rough.ends, axis=1).max() < FAR_OFF:
+            break
+    components = find_components(aligned, shell)
+    images = components.images(aligned)
+    shell = masked or fit_shell(shell, images[0], images[1], guide, (3, 3))
+    return Tracked(shell, replace(found, shifts=shifts), components, images)
