@@ -71,6 +71,11 @@ def test_extensions_are_skipped_and_complex_voxels_refused(tmp_path):
         io.load_volume(tmp_path / "b.nii")
 
 
+def test_other_packing_is_refused(tmp_path):
+    with pytest.raises(InputError, match="gzipped or not packed"):
+        petkin.load(write_scan(tmp_path, name="a.nii.bz2"))
+
+
 def test_gzip_of_several_members(tmp_path):
     path = write_scan(tmp_path)
     raw = gzip.decompress(path.read_bytes())

@@ -35,6 +35,8 @@ class NiftiFile(StoredImage):
             image: Any = nib.load(path)
         if not isinstance(image, nib.AnalyzeImage | nib.MGHImage):
             raise InputError(f"this is not a NIfTI image but a {type(image).__name__}")
+        if path.suffix.lower() in (".bz2", ".zst"):
+            raise InputError("petkin reads images that are gzipped or not packed at all")
         block: Any = image.dataobj
         header: Any = image.header
         self.shape = _four_axes(tuple(map(int, block.shape)))
