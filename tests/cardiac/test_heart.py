@@ -110,6 +110,11 @@ def test_liver_and_stomach_do_not_pass_for_a_heart():
         cardiac.find_heart(thorax(505, heart=False, stomach=2.0, lungs=True).scan)
 
 
+def test_blood_without_muscle_does_not_pass_for_a_heart():
+    with pytest.raises(cardiac.HeartNotFoundError):
+        cardiac.find_heart(thorax(41, K1=0.01, liver=80, stomach=90).scan)
+
+
 def test_a_scan_that_misses_the_bolus_is_refused(moving, moving_flow):
     peak = np.argmax(moving_flow.corrected.left_blood)
     scan = Scan(moving.scan.data[..., peak:], moving.scan.affine, moving.scan.frames[peak:])

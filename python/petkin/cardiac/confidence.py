@@ -8,8 +8,10 @@ from petkin.cardiac.outline import mesh, support
 from petkin.cardiac.shell import Shell
 from petkin.scan import Volume
 
-#: The least shares of the outline that must be in view, have muscle, and border on the left blood.
-MIN_IN_VIEW, MIN_MUSCLE, MIN_LINED = 0.85, 0.45, 0.35
+#: The shares of the outline that must be in view, lie on a ridge, and stand out on both sides.
+MIN_IN_VIEW, MIN_MUSCLE, MIN_DISTINCT = 0.85, 0.45, 0.33
+#: And those that must have the left blood inside them, and its edge close by.
+MIN_FILLED, MIN_LINED = 0.7, 0.35
 #: The mid-wall radius of any adult's ventricle is within these.
 RADII = 13.0, 58.0  # mm
 
@@ -29,9 +31,14 @@ def doubt(shell: Shell, wall: Volume, pool: Volume, components: Components) -> s
         return f"its outline is {2 * shell.radius:.0f} mm wide and {shell.extent:.0f} mm long"
     if (muscle := support(shell, wall)) < MIN_MUSCLE:
         return f"only {muscle:.0%} of its outline shows a wall"
+    uptake = Profiles(wall, shell, turn, angle)
+    stands_out = 0.75 * uptake.at(0.0) > np.maximum(uptake.at(-12.0), uptake.at(12.0)).clip(0)
+    if (distinct := np.average(stands_out, weights=area)) < MIN_DISTINCT:
+        return f"only {distinct:.0%} of its wall stands out from what surrounds it"
     left = components.curves[:, 1]
-    if components.wall[np.argmax(left)] > 0.85 * left.max():
-        return "no bolus passes through its cavity"
+    filled = np.mean(blood.at(-depth - 7) > 0.5)
+    if components.wall[np.argmax(left)] > 0.85 * left.max() or filled < MIN_FILLED:
+        return "no bolus fills its cavity"
     falls = blood.at(-depth - 6) - blood.at(-depth + 6) > 0.15
     borders = np.abs(blood.edge(-1, -depth, 4.0).offset + depth) < 3
     if (lined := np.average(falls & borders, weights=area)) < MIN_LINED:
