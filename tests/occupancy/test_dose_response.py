@@ -169,6 +169,7 @@ def test_tracer_mass_and_reference_binding_against_mass_action():
 def test_the_command_reads_a_spreadsheet_and_writes_tables_and_a_report(tmp_path):
     table = study(0.05)
     saved = table.rename(columns={"concentration": "Concentration [ng/mL]", "BPND": "BP_ND"})
+    saved.loc[1, "region"] = "sn."
     saved.to_csv(tmp_path / "bp.csv", sep=";", decimal=",", index=False, encoding="utf-8-sig")
     words = ["--model", "two-site", "--tracer", "PHNO", "-o", str(tmp_path)]
     assert main(["occupancy", str(tmp_path / "bp.csv"), *words]) == 0

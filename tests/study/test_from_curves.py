@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -72,6 +73,11 @@ def test_a_rerun_redoes_only_what_is_missing_or_changed(bids):
         lambda: edit(
             bids / "study.toml", "[regions]", "override.sub-01_ses-early.blood.delay = 1\n[regions]"
         ),
+        lambda: edit(
+            bids / "study.toml",
+            "[regions]",
+            'override.sub-01_ses-early.acquisition.units = "Bq/mL"\n[regions]',
+        ),
     ):
         change()
         assert redone(bids) == ["sub-01_ses-early"]
@@ -109,6 +115,17 @@ def test_an_ec50_that_can_no_longer_be_fitted_is_removed(bids):
         blood.unlink()
     assert "two concentrations" in run(bids).error
     assert not (bids / "out/group/ec50.tsv").exists()
+
+
+def test_curves_kept_elsewhere_under_shorter_names_get_the_raw_clock_and_blood(bids):
+    run(bids)
+    expected = table(bids, "regions")["VT"]
+    shutil.move(bids / "derivatives/petprep", bids.parent / "petprep")
+    edit(bids / "study.toml", "[regions]", 'scans.curves = "../petprep"\n[regions]')
+    for path in list(bids.glob("sub-*/*/pet/*")):
+        path.rename(path.with_name(re.sub("(ses-[a-z]+)", r"\1_trc-PHNO", path.name)))
+    assert not run(bids).failed
+    np.testing.assert_array_equal(table(bids, "regions")["VT"], expected)
 
 
 def test_participants_can_be_run_apart(bids):

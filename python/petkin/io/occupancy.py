@@ -1,14 +1,16 @@
 """The tables of an occupancy study: regional outcomes and concentrations in, results out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from typing import Any
+from unicodedata import normalize
 
 import pandas as pd
 
 from petkin.io.outputs import Outputs
 from petkin.io.tables import Table, read_table
 from petkin.occupancy import Analysis
+from petkin.occupancy.measurements import KEYS
 
 _HEADINGS = {
     "subject": ("subject", "participant_id", "participant", "sub"),
@@ -25,7 +27,10 @@ def read_outcomes(path: str | PathLike[str]) -> pd.DataFrame:
     """A row for each subject, scan and region. ``attrs`` holds the concentration's unit."""
     table = read_table(path)
     table.column("BPND", "VT")
-    return _columns(table, ("subject", "scan", "region"), (*_PER_SCAN, *_OUTCOMES))
+    outcomes = _columns(table, KEYS, (*_PER_SCAN, *_OUTCOMES))
+    for key in KEYS:
+        outcomes[key] = _spelled_alike(outcomes[key])
+    return outcomes
 
 
 def read_concentrations(path: str | PathLike[str], needed: Sequence[str]) -> pd.DataFrame:
@@ -41,7 +46,13 @@ def concentration_units(table: pd.DataFrame) -> str | None:
     return table.attrs.get(_UNITS)
 
 
-def _columns(table: Table, keys: tuple[str, ...], numbers: tuple[str, ...]) -> pd.DataFrame:
+def _spelled_alike(names: Iterable[str]) -> list[str]:
+    """A name typed once in another letter case must not part a value from its baseline."""
+    first: dict[str, str] = {}
+    return [first.setdefault(normalize("NFKC", each).casefold().strip("."), each) for each in names]
+
+
+def _columns(table: Table, keys: Sequence[str], numbers: tuple[str, ...]) -> pd.DataFrame:
     columns: dict[str, Any] = {key: table.text(*_HEADINGS[key]) for key in keys}
     for key in keys:
         if "" in columns[key]:

@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 from petkin._types import Floats
 from petkin.errors import InputError
-from petkin.occupancy.competition import Competition, Emax, TwoSite, phno_region
+from petkin.occupancy.competition import Competition, TwoSite, phno_region
 from petkin.occupancy.design import Design
 from petkin.occupancy.estimation import Estimation
 from petkin.occupancy.measurements import (

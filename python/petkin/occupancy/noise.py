@@ -16,8 +16,10 @@ from petkin.occupancy.mixed import MixedModel
 #: A region's factor, and that of the stated variances, are 1 with these degrees of freedom.
 REGION_PRIOR = 4.0
 STATED_PRIOR = 2.0
-#: A shared error fades out unless it explains this many squares more than chance would.
-SHARED_TOLL = 1.0
+#: A shared error fades out unless it explains this many squares more than chance would: of a
+#: scan's total binding, its specific binding, its concentration, and a subject's EC50. That of the
+#: concentration is hard to see and weighs most on EC50, so it is let in more readily.
+SHARED_TOLL = np.array([1.0, 1.0, 0.2, 1.0])
 FLOOR = 1e-14
 
 

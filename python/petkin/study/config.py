@@ -110,7 +110,7 @@ class Blood(_Section):
     folder: Place | None = None
     units: ActivityUnit | None = None
     time_unit: Annotated[str, AfterValidator(_time_unit)] | None = None
-    decay_corrected: bool = True
+    decay_corrected: bool | None = None
     parent_model: Annotated[str, AfterValidator(_parent_model)] = "auto"
     dispersion: Seconds | None = None
     delay: float | None = None

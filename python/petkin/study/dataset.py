@@ -63,20 +63,27 @@ def find_scans(raw: Path, curves: Path | None, select: Mapping[str, str]) -> lis
     else:
         tables = files_in(curves, "sub-*", "pet", "_tacs", (".tsv",))
         sources = [path for path in tables if "label" in select or "label" not in io.entities(path)]
+    described: dict[str, list[dict[str, str]]] = defaultdict(list)
+    for named in map(scan_entities, files_in(raw, "sub-*", "pet", "_pet", (".json",))):
+        described[named["sub"]].append(named)
+
     found: dict[str, list[Path]] = defaultdict(list)
+    with_data = defaultdict(list)
     for path in sources:
-        if _is_selected(io.entities(path), select):
-            found[_stem(scan_entities(path))].append(path)
+        named = scan_entities(path)
+        # A pipeline may drop entities, such as the tracer, that only one raw scan has.
+        fuller = [each for each in described[named["sub"]] if named.items() <= each.items()]
+        named = fuller[0] if curves and len(fuller) == 1 else named
+        with_data[named["sub"]].append(named)
+        if _is_selected(io.entities(path) | named, select):
+            found[_stem(named)].append(path)
 
     in_raw = {key: value for key, value in select.items() if key in _ENTITIES}
-    by_subject = defaultdict(list)
-    for path in sources:
-        by_subject[io.entities(path)["sub"]].append(scan_entities(path).items())
-    for sidecar in files_in(raw, "sub-*", "pet", "_pet", (".json",)):
-        named = scan_entities(sidecar)
-        has_data = any(named.items() <= each for each in by_subject[named["sub"]])
-        if _is_selected(named, in_raw) and not has_data:
-            found[_stem(named)] = []
+    for subject, sidecars in described.items():
+        for named in sidecars:
+            has_data = any(named.items() <= each.items() for each in with_data[subject])
+            if _is_selected(named, in_raw) and not has_data:
+                found[_stem(named)] = []
 
     scans = [ScanEntry(io.entities(stem), tuple(found[stem])) for stem in sorted(found)]
     _check_one_kind(scans)
@@ -89,13 +96,11 @@ def has_images(raw: Path) -> bool:
     return any(path.is_file() and path.stat().st_size for path in images)
 
 
-def derivatives_with(
-    raw: Path, datatype: str, suffix: str, extensions: Iterable[str]
-) -> list[Path]:
-    """The folders under ``derivatives`` that hold such files, except petkin's own studies."""
+def folders_with(raw: Path, datatype: str, suffix: str, extensions: Iterable[str]) -> list[Path]:
+    """Which of the data set and its derivatives hold such files, except petkin's own studies."""
     return [
         folder
-        for folder in sorted(raw.glob("derivatives/*"))
+        for folder in (raw, *sorted(raw.glob("derivatives/*")))
         if files_in(folder, "sub-*", datatype, suffix, extensions) and not is_study_output(folder)
     ]
 

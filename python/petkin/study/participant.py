@@ -28,6 +28,9 @@ logger = logging.getLogger(__name__)
 
 #: The readers' messages name options of the other commands, which are keys here.
 _KEYS = {
+    "--no-blood-decay-corrected": "blood.decay_corrected = false",
+    "--blood-decay-corrected": "blood.decay_corrected = true",
+    "--keep-frames": "acquisition.keep_frames",
     "--blood-units": "blood.units",
     "--blood-time-unit": "blood.time_unit",
     "--units": "acquisition.units",
@@ -81,13 +84,16 @@ def _process(job: Job) -> ScanResult:
         overrides = job.overrides
 
     settings = config.model_dump(include={"model": True, "regions": {"define", "reference"}})
-    settings |= overrides | (config.blood.model_dump(exclude={"folder"}) if blood else {})
+    settings["acquisition"] = overrides
+    settings["blood"] = config.blood.model_dump(exclude={"folder"}) if blood else None
     step = ledger.step(
         f"fit-{config.model.name}",
-        lambda out: _fit(job, out, io.read_tacs(table, **overrides), volumes, blood),
+        lambda out: _fit(
+            job, out, io.read_tacs(table, raw=job.raw_scan, **overrides), volumes, blood
+        ),
         [table, *filter(None, [volumes]), *blood],
         settings,
-        [read_pet_sidecar(table), *map(io.read_sidecar, blood)],
+        [read_pet_sidecar(table, job.raw_scan), *map(io.read_sidecar, blood)],
     )
     return ScanResult(
         scan,

@@ -31,6 +31,11 @@ class Job:
     def overrides(self) -> io.Overrides:
         return cast(io.Overrides, self.config.acquisition.model_dump(exclude_none=True))
 
+    @property
+    def raw_scan(self) -> Path:
+        """A name by which the raw scan's sidecars and blood are found. It need not exist."""
+        return self.raw / self.scan.folder / f"{self.scan.stem}_pet.json"
+
     def source(self) -> Path:
         what = "image" if self.from_images else "table of curves"
         return only(self.scan.files, what, "see scans.select and scans.skip")
@@ -67,7 +72,7 @@ class Job:
     def blood(self) -> list[Path]:
         folder = self.config.blood.folder
         if folder is None:
-            found = io.find_blood(self.raw / self.scan.folder / f"{self.scan.stem}_pet.nii")
+            found = io.find_blood(self.raw_scan)
         else:
             kinds = ("_inputfunction", "_bloodproc", "_blood")
             tables = (self._native(folder, "pet", kind, (".tsv",)) for kind in kinds)
@@ -79,7 +84,7 @@ class Job:
 
     def region_names(self) -> list[str]:
         if not self.from_images:
-            return io.read_tacs(self.source(), **self.overrides).names
+            return io.read_tacs(self.source(), raw=self.raw_scan, **self.overrides).names
         labels = self.labels()
         if table := io.name_table(labels):
             return list(io.read_label_names(table).values())
@@ -138,17 +143,16 @@ def _curves_folder(raw: Path, config: Config) -> Path:
     if config.scans.curves:
         return config.scans.curves
     with key("scans.curves"):
-        found = dataset.derivatives_with(raw, "pet", "_tacs", (".tsv",))
-        return only(found, "derivative with _tacs.tsv files", f"and {raw} has no sub-*/pet images")
+        found = dataset.folders_with(raw, "pet", "_tacs", (".tsv",))
+        return only(found, "folder with _tacs.tsv files", f"and {raw} has no sub-*/pet images")
 
 
 def _labels_folder(raw: Path, config: Config) -> Path:
     if config.regions.labels:
         return config.regions.labels
-    found = dataset.derivatives_with(raw, "*", "_dseg", IMAGES)
-    found += [raw] if files_in(raw, "sub-*", "*", "_dseg", IMAGES) else []
+    found = dataset.folders_with(raw, "*", "_dseg", IMAGES)
     with key("regions.labels"):
-        return only(found, "derivative with _dseg images", "name the folder of the labels")
+        return only(found, "folder with _dseg images", "name the folder of the labels")
 
 
 def _check_regions(jobs: list[Job]) -> None:
