@@ -240,6 +240,13 @@ def test_an_injection_offset_needs_no_isotope_if_all_is_corrected_to_time_zero(t
     assert table(f"--delay {DELAY}").VT.to_dict() == pytest.approx(VT, rel=0.02)
 
 
+def test_a_given_delay_does_not_hide_a_wrong_clock(capsys):
+    write_blood("sub-1_recording-manual_blood.tsv", start=300)
+    assert petkin("fit sub-1_tacs.tsv -m Logan --delay 0") == 2
+    assert "time both from the injection" in capsys.readouterr().err
+    assert table(f"--delay {DELAY - 300}").VT.to_dict() == pytest.approx(VT, rel=0.02)
+
+
 def test_sheets_as_windows_saves_them(tmp_path):
     timing = {"start_min": EDGES[:-1] / 60, "end_min": EDGES[1:] / 60, "mid_time_s": EDGES[1:]}
     plasma = 1.2 * whole_blood(SAMPLES) * parent_fraction(SAMPLES) / 37

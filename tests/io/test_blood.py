@@ -145,6 +145,14 @@ def test_samples_calibrate_and_correct_an_image_derived_curve(tmp_path):
     )
 
 
+def test_a_recovery_that_was_not_applied_is_mentioned(tmp_path, caplog):
+    columns = TIME, WHOLE, PLASMA, PARENT, TIME * 0 + 0.9
+    fields = {"MetaboliteRecoveryCorrectionApplied": False}
+    header = [*BIDS, "hplc_recovery_fractions"]
+    assert_is_the_blood(write(tmp_path / "b.tsv", header, *columns, sidecar=fields))
+    assert "without its HPLC recovery" in caplog.text
+
+
 def test_a_zero_for_a_lost_sample_is_left_out(tmp_path):
     lost = TIME == 1200
     zero, empty = (

@@ -1,6 +1,6 @@
 """From blood samples to an input function."""
 
-from petkin.arterial.coverage import ClockError
+from petkin.arterial.coverage import ClockError, check_arrival
 from petkin.arterial.decay import DecayError, check_decay
 from petkin.arterial.parent import PARENT_MODELS, ParentFraction, fit_parent_fraction
 from petkin.arterial.process import InputFunction, process_blood
@@ -16,6 +16,7 @@ __all__ = [
     "ParentFraction",
     "Recording",
     "ScaleError",
+    "check_arrival",
     "check_decay",
     "check_scale",
     "fit_parent_fraction",

@@ -4,12 +4,16 @@ import logging
 
 import numpy as np
 
+from petkin._types import Floats
 from petkin.arterial.recording import Curve
+from petkin.blood import Blood
 from petkin.errors import InputError
+from petkin.frames import Frames
 
 logger = logging.getLogger(__name__)
 
 FIRST_PASS = 40.0  # seconds; a first sample that is later and the highest has missed the peak
+LONGEST_LEAD = 120.0  # seconds by which tissue may see the tracer before the sampling site
 
 
 class ClockError(InputError):
@@ -51,6 +55,18 @@ def check_span(name: str, factors: Curve, plasma: Curve) -> None:
         raise ClockError(
             f"the {name} is measured until {factors.time[-1]:g} s, but the activity until "
             f"{plasma.time[-1]:g} s. Are the times of one in another unit?"
+        )
+
+
+def check_arrival(blood: Blood, frames: Frames, tissue: Floats, delay: float) -> None:
+    """Refuse a `delay` that leaves a high-count curve risen long before its blood."""
+    values = np.nan_to_num(tissue)
+    risen = frames.end[(values > 0.25 * values.max()) & (frames.start >= 0)]
+    last_low = np.argmax(blood.plasma > 0.1 * blood.plasma.max()) - 1
+    if len(risen) and last_low >= 0 and risen[0] < blood.time[last_low] + delay - LONGEST_LEAD:
+        raise ClockError(
+            f"the tissue has the tracer by {risen[0]:g} s, but the blood not until "
+            f"{blood.time[last_low] + delay:g} s: time both from the injection"
         )
 
 

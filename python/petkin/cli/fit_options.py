@@ -101,7 +101,7 @@ def _add_sources(group: argparse._ArgumentGroup) -> None:
         "--no-scale-check",
         dest="scale_check",
         action="store_false",
-        help="accept blood that seems too high or too low for the tissue",
+        help="accept blood that seems too high, too low or too late for the tissue",
     )
     group.add_argument(
         "--reference",

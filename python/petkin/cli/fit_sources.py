@@ -10,7 +10,8 @@ import numpy as np
 
 from petkin import io
 from petkin._types import Floats
-from petkin.arterial import InputFunction
+from petkin.arterial import InputFunction, check_arrival
+from petkin.blood import Blood
 from petkin.cli import inputs
 from petkin.cli.blood import blood_options
 from petkin.cli.fit_data import Data, Regions, Voxels, is_file
@@ -78,19 +79,22 @@ def _add_blood(sources: Sources, args: argparse.Namespace, data: Data, model: st
         files, data.acquisition, tissue, image_derived=derived, **blood_options(args)
     )
     estimated = args.delay is None and args.delay_map is None
-    sources.delay = args.delay
-    if estimated:
-        with io.naming(", ".join(map(str, [data.path, *files]))):
-            flexible = TwoTissue(data.frames, sources.steps.blood)
-            try:
-                sources.delay = estimate_delay(flexible, data.high_count, data.weights)
-            except InputError as error:
-                raise InputError(f"{error} with --delay") from error
+    with io.naming(", ".join(map(str, [data.path, *files]))):
+        sources.delay = _estimated_delay(sources.steps.blood, data) if estimated else args.delay
+        if args.delay is not None and args.scale_check:
+            check_arrival(sources.steps.blood, data.frames, data.high_count, args.delay)
     sources.fields[True] = {
         "BloodType": "image-derived" if args.idif else "arterial",
         "BloodProcessing": sources.steps.describe(),
         "DelayEstimated": estimated,
     }
+
+
+def _estimated_delay(blood: Blood, data: Data) -> float:
+    try:
+        return estimate_delay(TwoTissue(data.frames, blood), data.high_count, data.weights)
+    except InputError as error:
+        raise InputError(f"{error} with --delay") from error
 
 
 def _add_reference(sources: Sources, args: argparse.Namespace, data: Data, model: str) -> None:

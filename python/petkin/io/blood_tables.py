@@ -1,5 +1,6 @@
 """What the columns of a blood file mean, in BIDS, bloodstream, PMOD and spreadsheet tables."""
 
+import logging
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from petkin.io.sidecars import read_sidecar
 from petkin.io.tables import Table, listed, read_table
 from petkin.io.timing import DURATION, END, START, table_times
 from petkin.io.units import becquerels_per_ml, plain, seconds_per, standard_unit
+
+logger = logging.getLogger(__name__)
 
 #: The headings of each quantity of a `Recording`, as `plain` text without the words in `_FILLER`.
 _QUANTITIES = {
@@ -86,6 +89,9 @@ def read_blood_table(path: Path, time_unit: str | None = None) -> BloodTable:
     promised = (
         truth_field(fields, "MetaboliteAvail") is True and "parent_fraction" in quantities.values()
     )
+    unrecovered = truth_field(fields, "MetaboliteRecoveryCorrectionApplied") is False
+    if unrecovered and table.find("hplc_recovery_fractions"):
+        logger.warning("%s: the parent fraction is used without its HPLC recovery", path)
     dispersed = truth_field(fields, "DispersionCorrected") is False
     dispersion = number_field(fields, "DispersionConstant") if dispersed else None
     return BloodTable(path, time, values, units, dispersion or 0.0, promised)
