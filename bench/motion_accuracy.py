@@ -1,0 +1,127 @@
+"""Head motion correction beside SimpleITK, on one core, and the registration of an MR.
+
+    python bench/motion_accuracy.py [CASE ...]
+
+Each case takes about 20 s. The MNI152 template comes with nilearn.
+"""
+
+import sys
+import time
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import simpleitk_peer
+from nilearn import datasets
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+from threadpoolctl import threadpool_limits
+
+import petkin
+from petkin.motion.pose import pose_matrix, position_moments, rms_distance
+from petkin.resample import mean_image
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from motion.second_phantom import phantom
+
+#: Where the phantom's origin lies in MNI space.
+ORIGIN = np.array([0, -18, 8])
+
+
+@cache
+def template(kind):
+    image = getattr(datasets, f"load_mni152_{kind}template")(resolution=1)
+    return petkin.Volume(
+        image.get_fdata(dtype=np.float32), pose_matrix([*-ORIGIN, 0, 0, 0]) @ image.affine
+    )
+
+
+def mni(points, voxel, _random):
+    def sampled(volume):
+        to_voxels = np.linalg.inv(volume.affine)
+        at = np.einsum("ij,j...->i...", to_voxels[:3], [*points, np.ones_like(points[0])])
+        return ndimage.map_coordinates(
+            ndimage.gaussian_filter(volume.data, 0.3 * voxel), at, order=1
+        )
+
+    return sampled(template("gm_")), sampled(template("wm_"))
+
+
+on_mni = partial(phantom, anatomy=mni)
+CASES = {
+    "still": partial(on_mni, "striatal", "walk", 0, 0, noise=0.08, seed=501),
+    "small": partial(on_mni, "striatal", "walk", 4, 2, noise=0.08, scalp=1, seed=502),
+    "large": partial(on_mni, "striatal", "jumps", 40, 10, noise=0.08, seed=503),
+    "blocked": partial(on_mni, "striatal", "jumps", 40, 10, noise=0.16, blocked=True, seed=504),
+    "trapped": partial(
+        on_mni, "trapped", "drift", 8, 4, local_noise=True, scalp=1, voxel=(2.1, 2.1, 2.4), seed=505
+    ),
+    "white": partial(
+        on_mni, "white", "drift", 40, 10, local_noise=True, fwhm=4, voxel=(1.6, 1.6, 2), seed=506
+    ),
+    "flumazenil": partial(
+        petkin.simulate.brain,
+        "flumazenil",
+        translation=40,
+        rotation=10,
+        voxel_size=(2.7, 2.7, 2),
+        shape=(128, 128, 80),
+        seed=507,
+    ),
+}
+
+
+def race(name):
+    truth = CASES[name]()
+    scan, region = truth.scan, truth.reference_region
+
+    def ours(*settings):
+        return petkin.estimate_motion(scan, *settings, threads=1).transforms
+
+    programs = {
+        "SimpleITK": partial(simpleitk_peer.frame_by_frame, scan, 15),
+        "gir, reference region": partial(ours, "gir", 15, region),
+        "gir": partial(ours, "gir", 15),
+        "fbf": partial(ours, "fbf", 15),
+    }
+    peer = None
+    for program, run in programs.items():
+        began = time.process_time()
+        transforms = run()
+        seconds, error = time.process_time() - began, truth.error(transforms)
+        mean = error[scan.frames.start >= 60].mean()
+        peer = peer or (mean, seconds)
+        print(
+            f"| {name} | {program} | {mean:.2f} | {mean / peer[0]:.2f} | {error.max():.2f} "
+            f"| {seconds:.2f} | {peer[1] / seconds:.0f} |",
+            flush=True,
+        )
+
+
+def mr_to_pet():
+    """The template's T1 image, from 30 mm and 15 degrees away in random directions."""
+    random, t1 = np.random.default_rng(508), template("")
+    for tracer in ("striatal", "trapped", "white"):
+        truth = on_mni(tracer, "walk", 0, 0, scalp=1, seed=509)
+        summed = mean_image(truth.scan)
+        moments = position_moments(truth.mask, summed.affine)
+        errors, began = [], time.process_time()
+        for shift, axis in random.normal(size=(10, 2, 3)):
+            away = pose_matrix([*30 * shift / np.linalg.norm(shift), 0, 0, 0])
+            away[:3, :3] = Rotation.from_rotvec(15 * axis / np.linalg.norm(axis), True).as_matrix()
+            found = petkin.register(summed, petkin.Volume(t1.data, away @ t1.affine), threads=1)
+            errors.append(rms_distance(found, away, moments))
+        seconds = (time.process_time() - began) / len(errors)
+        print(
+            f"MR to PET, {tracer}: at worst {max(errors):.2f} mm of 10 starts, {seconds:.2f} s each"
+        )
+
+
+if __name__ == "__main__":
+    print(
+        "| Case | Program | Mean error, mm | Over SimpleITK's | Worst frame, mm | CPU s | Speed-up |"
+    )
+    print("|---" * 7 + "|")
+    with threadpool_limits(1):
+        for case in sys.argv[1:] or [*CASES, "mr"]:
+            mr_to_pet() if case == "mr" else race(case)
