@@ -10,9 +10,11 @@ from petkin.motion.rigid import align
 from petkin.motion.temporal import Path, smooth_path
 from petkin.resample import Image, smooth
 
-_SHARPENING = 0.3
+_SHARPENING = 0.4
 #: The value of `Pyramid.arrived` up to which a frame shows mostly blood.
 _BLOOD_PHASE = 0.3
+#: Of the variance of a measured pose, the share that no other frame has.
+_OWN_SHARE = 0.6
 
 
 def frame_by_frame(pyramid: Pyramid, head: Head, start: Floats, reference: int) -> Path:
@@ -22,7 +24,7 @@ def frame_by_frame(pyramid: Pyramid, head: Head, start: Floats, reference: int) 
     transforms[reference], precision[reference] = start[reference], 0
     # The first frames show blood, and their false contrast can pass for motion.
     precision /= 1 + (_BLOOD_PHASE / np.maximum(pyramid.arrived, 1e-3))[:, None, None] ** 2
-    evidence = Evidence.of_each_frame(precision)
+    evidence = _with_shared_errors(precision, reference)
     return smooth_path(transforms, evidence, pyramid.frames, head.moments, reference)
 
 
@@ -41,6 +43,24 @@ def register_frames(
     # In noise alone the optimiser finds a false match, and finds it with some confidence.
     lost = (expected_error(found.precision, head.moments) > 2 * pyramid.spacing)[:, None, None]
     return np.where(lost, start, found.transforms), np.where(lost, 0, found.precision)
+
+
+def _with_shared_errors(precision: Floats, reference: int) -> Evidence:
+    """Allow for the errors that frames have in common.
+
+    The reference frame's noise moves all frames alike, and a change of contrast moves all those on
+    one side of it alike. Each is taken to be about as large as a frame's own error.
+    """
+    size = np.trace(precision, axis1=1, axis2=2)
+    ridge = 1e-9 * (1 + size[:, None, None]) * np.eye(6)
+    root = np.linalg.inv(np.linalg.cholesky(precision + ridge)).mT
+    frame = np.arange(len(size))[:, None, None]
+    everywhere = np.broadcast_to(root[np.argmax(size)], root.shape)
+    errors = np.concatenate([everywhere, root * (frame < reference), root * (frame > reference)], 2)
+    precision = precision / _OWN_SHARE
+    patterns = precision @ errors
+    doubt = np.linalg.inv(np.eye(18) / _OWN_SHARE + np.sum(errors.mT @ patterns, axis=0))
+    return Evidence(np.zeros((len(size), 6)), precision, patterns, doubt)
 
 
 def _sharpened(image: Image, pyramid: Pyramid) -> Floats:
