@@ -112,15 +112,11 @@ def mr_to_pet():
             found = petkin.register(summed, petkin.Volume(t1.data, away @ t1.affine), threads=1)
             errors.append(rms_distance(found, away, moments))
         seconds = (time.process_time() - began) / len(errors)
-        print(
-            f"MR to PET, {tracer}: at worst {max(errors):.2f} mm of 10 starts, {seconds:.2f} s each"
-        )
+        print(f"MR to PET, {tracer}: worst of 10 {max(errors):.2f} mm, {seconds:.2f} s each")
 
 
 if __name__ == "__main__":
-    print(
-        "| Case | Program | Mean error, mm | Over SimpleITK's | Worst frame, mm | CPU s | Speed-up |"
-    )
+    print("| Case | Program | Mean error, mm | Over ITK's | Worst frame, mm | CPU s | Speed-up |")
     print("|---" * 7 + "|")
     with threadpool_limits(1):
         for case in sys.argv[1:] or [*CASES, "mr"]:

@@ -40,7 +40,8 @@ def resampling(_folder):
         our_time = least(lambda m=matrix: resample(volume, m, threads=1))
         their_time = least(lambda m=matrix, v=packed: ndimage.affine_transform(v, m, mode="mirror"))
         print(
-            f"Cubic, {degrees} degrees: {1e3 * our_time:.0f} ms, {their_time / our_time:.0f}x scipy; "
+            f"Cubic, {degrees} degrees: {1e3 * our_time:.0f} ms, "
+            f"{their_time / our_time:.0f}x as fast as scipy; "
             f"they differ by at most {np.nanmax(np.abs(ours - theirs)):.0e} of the SD"
         )
 

@@ -1,6 +1,7 @@
 """What every method for heads must do, on a phantom that shares no code with the simulator."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from motion import second_phantom
 from scipy.io import loadmat
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import petkin
 from petkin import Frames, InputError, Scan, estimate_motion
@@ -190,6 +192,22 @@ def test_a_real_slice_is_followed_within_its_plane(real_data):
     after = resample(before, np.linalg.inv(truth @ affine) @ affine, outside=0)
     first, second = (estimate_motion(Scan(data, affine, frames)) for data in (before, after))
     assert rms_distance(second.transforms, truth @ first.transforms, first.moments).max() < 0.5
+
+
+def test_calls_from_several_threads_agree_and_leave_blas_as_it_was():
+    scan = changed(np.asarray, slice(12, 20))
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
+        before = threadpool_info()
+        first, *others = pool.map(estimate_motion, [scan] * 3)
+        assert threadpool_info() == before
+    assert all(np.array_equal(first.transforms, other.transforms) for other in others)
+
+
+def test_correcting_in_place_gives_the_same_scan():
+    scan, motion = changed(np.asarray), estimated("gir")
+    expected = motion.apply(scan).data
+    assert motion.apply(scan, in_place=True, threads=3).data is scan.data
+    np.testing.assert_array_equal(scan.data, expected)
 
 
 def test_progress_rises_to_one_and_can_stop_the_work():

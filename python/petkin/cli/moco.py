@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from petkin import io
-from petkin._native import progress_between
 from petkin.cli import common, inputs
 from petkin.errors import InputError
 from petkin.io.transforms import write_motion
@@ -62,7 +61,7 @@ def run(args: argparse.Namespace) -> None:
         with io.naming(args.image):
             reference = _among_kept(args.reference_frame, file.acquisition)
         scan = file.read()
-        with common.progress_bar("Correcting") as bar, io.naming(args.image):
+        with common.progress_bar("Registering") as bar, io.naming(args.image):
             motion = estimate_motion(
                 scan,
                 args.method,
@@ -70,21 +69,24 @@ def run(args: argparse.Namespace) -> None:
                 region,
                 blood=blood,
                 threads=args.threads,
-                progress=progress_between(bar, 0, 0.6),
-            )
-            corrected = motion.apply(
-                scan,
-                interpolation=args.interpolation,
-                threads=args.threads,
-                progress=progress_between(bar, 0.6, 1),
+                progress=bar,
             )
         out.settings["reference_frame"] = motion.reference_frame
-        written = write_motion(out, stem, corrected, motion, file.acquisition)
+        report = []
         if args.report:
             from petkin.report.motion import motion_page
 
             page = motion_page(stem, scan, motion, warnings)
-            written.append(out.text(f"{stem}_desc-hmc_report.html", page))
+            report.append(out.text(f"{stem}_desc-hmc_report.html", page))
+        with common.progress_bar("Resampling") as bar:
+            corrected = motion.apply(
+                scan,
+                interpolation=args.interpolation,
+                in_place=True,
+                threads=args.threads,
+                progress=bar,
+            )
+        written = write_motion(out, stem, corrected, motion, file.acquisition) + report
     print(*written, sep="\n")
 
 

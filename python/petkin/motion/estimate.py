@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from petkin._native import progress_between
 from petkin._types import Array, Progress
+from petkin.blas import single_threaded_blas
 from petkin.blood import Blood
 from petkin.errors import InputError
 from petkin.motion.chain import chained_start
@@ -24,6 +25,7 @@ METHODS = ("gir", "fbf", "cardiac")
 logger = logging.getLogger(__name__)
 
 
+@single_threaded_blas()
 def estimate_motion(
     scan: Scan,
     method: str = "gir",
@@ -71,6 +73,7 @@ def estimate_motion(
     start = chained_start(pyramid, first, progress_between(progress, 0, 0.2))
     start = start @ np.linalg.inv(start[still])
     head = Head.find(pyramid, start)
+    pyramid = pyramid.around(head, start)
     if method == "gir":
         region = None
         if reference_region is not None:

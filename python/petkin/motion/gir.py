@@ -38,48 +38,60 @@ def groupwise(
     progress: Progress | None = None,
 ) -> Path:
     """Improve `transforms`. `region` is the reference region's share of each voxel."""
-    threads = pyramid.threads
-    aligned = head.aligned(pyramid.fine, transforms, threads)
-    group = _group(aligned, head.mask, pyramid.blank)
+    group = _group(pyramid, head, transforms)
     if len(group) < _FEWEST_FRAMES:
         return frame_by_frame(pyramid, head, transforms, reference)
-    frames = pyramid.frames[group]
-    # A frame that is mostly out of view is registered to the nearest of the group.
-    others = np.setdiff1d(np.flatnonzero(~pyramid.blank), group)
-    nearest = group[np.abs(group - others[:, None]).argmin(axis=1)]
-
     lever, prior = levers(head.moments), None
     gain, last_step = np.ones(len(transforms)), np.zeros((len(transforms), 6))
     for round_ in range(_MAX_ROUNDS):
-        members = aligned.T[group].T
-        curves, in_region = _sample(members, head, pyramid.spacing, region)
-        if len(curves) < _FEWEST_CURVES:
-            return frame_by_frame(pyramid, head, transforms, reference)
-        kinetics = Kinetics.suited_to(curves, _basis(frames, curves, in_region, blood), frames)
-        scales, shared = kinetics.shared_curves(curves)
-        evidence = joint_evidence(members, head, scales, shared, pyramid.spacing, threads)
-
-        start, precision = transforms.copy(), np.zeros((len(transforms), 6, 6))
-        if len(others):
-            moving = Image(pyramid.fine.data[..., others], pyramid.fine.affine)
-            start[others], precision[others] = register_frames(
-                aligned[..., nearest], moving, start[others], head, pyramid
-            )
-        evidence = Evidence.of_each_frame(precision).with_frames(group, evidence)
+        start, evidence = _measure(pyramid, head, transforms, group, region, blood)
         path = smooth_path(start, evidence, pyramid.frames, head.moments, reference, prior)
 
         step = matrix_pose(np.linalg.inv(transforms) @ path.transforms, head.centre) * lever
         gain = _damped(gain, last_step, step)
         transforms = transforms @ pose_matrix(gain[:, None] * step / lever, head.centre)
-        if (
-            np.linalg.norm(step, axis=1) < _TOLERANCE * (path.error + 0.02 * pyramid.spacing)
-        ).all():
+        negligible = _TOLERANCE * (path.error + 0.02 * pyramid.spacing)
+        if (np.linalg.norm(step, axis=1) < negligible).all():
             break
         if progress is not None:
             progress(1 - 0.7 ** (round_ + 1))
         prior, last_step = path.prior, step
-        aligned = head.aligned(pyramid.fine, transforms, threads)
     return replace(path, transforms=transforms)
+
+
+def _measure(
+    pyramid: Pyramid,
+    head: Head,
+    transforms: Floats,
+    group: Array,
+    region: Image | None,
+    blood: Blood | None,
+) -> tuple[Floats, Evidence]:
+    """Align the frames, fit their kinetics and compare them with the fit.
+
+    Returns the transforms that the evidence is about, and the evidence.
+    """
+    aligned = head.aligned(pyramid.fine, transforms, pyramid.threads)
+    # A frame that is mostly out of view is registered to the nearest of the group.
+    others = np.setdiff1d(np.flatnonzero(~pyramid.blank), group)
+    transforms, precision = transforms.copy(), np.zeros((len(transforms), 6, 6))
+    if len(others):
+        nearest = aligned[..., group[np.abs(group - others[:, None]).argmin(axis=1)]]
+        moving = Image(pyramid.fine.data[..., others], pyramid.fine.affine)
+        found = register_frames(nearest, moving, transforms[others], head, pyramid)
+        transforms[others], precision[others] = found
+    evidence = Evidence.of_each_frame(precision)
+
+    for place, frame in enumerate(group):
+        aligned[..., place] = aligned[..., frame]
+    members, frames = aligned[..., : len(group)], pyramid.frames[group]
+    curves, in_region = _sample(members, head, pyramid.spacing, region)
+    if len(curves) < _FEWEST_CURVES:
+        return transforms, evidence
+    kinetics = Kinetics.suited_to(curves, _basis(frames, curves, in_region, blood), frames)
+    scales, shared = kinetics.shared_curves(curves)
+    joint = joint_evidence(members, head, scales, shared, pyramid.spacing, pyramid.threads)
+    return transforms, evidence.with_frames(group, joint)
 
 
 def _damped(gain: Floats, last_step: Floats, step: Floats) -> Floats:
@@ -88,10 +100,11 @@ def _damped(gain: Floats, last_step: Floats, step: Floats) -> Floats:
     return np.clip(gain / (1 - np.minimum(repeat, 0.5)), 0.1, 1)
 
 
-def _group(aligned: Floats, mask: Booleans, blank: Booleans) -> Array:
-    """The frames that are fitted together."""
-    seen = np.isfinite(aligned[::2, ::2, ::2][mask[::2, ::2, ::2]]).T
-    seen &= ~blank[:, None]
+def _group(pyramid: Pyramid, head: Head, transforms: Floats) -> Array:
+    """The frames that are fitted together: none, in a scan too thin to hold a head."""
+    seen = np.isfinite(head.coarse_curves(pyramid, transforms)).T & ~pyramid.blank[:, None]
+    if min(pyramid.coarse.data.shape[:3]) < 3 or seen.shape[1] < 10 * _FEWEST_CURVES:
+        return np.arange(0)
     widest_first = np.argsort(-seen.sum(axis=1), kind="stable")
     common = np.logical_and.accumulate(seen[widest_first]).sum(axis=1)
     return np.sort(widest_first[common > _COMMON_SHARE * common[0]])

@@ -1,6 +1,7 @@
 """A scan at the resolution of registration, and where the head lies in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -9,9 +10,12 @@ from petkin._types import Array, Booleans, Floats
 from petkin.errors import InputError
 from petkin.frames import Frames
 from petkin.masks import foreground
-from petkin.motion.pose import position_moments
+from petkin.motion.pose import pose_matrix, position_moments
 from petkin.resample import Image, frame_mean, resample, shrink, smooth
 from petkin.scan import Scan, Volume
+
+#: In voxels: room for a pose to improve, and for interpolation.
+_MARGIN = 3
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,18 @@ class Pyramid:
         if not activity.max() > 0:
             raise InputError("the scan has no activity")
         return cls(fine, coarse, spacing, scan.frames, activity, threads)
+
+    def around(self, head: "Head", transforms: Floats) -> "Pyramid":
+        """With the fine level cut down to where the head ever goes."""
+        data, affine = self.fine
+        corners = np.array([*product(*((0, size) for size in head.mask.shape), [1])]).T
+        reached = (np.linalg.inv(affine) @ transforms @ head.affine @ corners)[:, :3]
+        first = np.clip(reached.min(axis=(0, 2)) - _MARGIN, 0, np.subtract(data.shape[:3], 1))
+        end = np.maximum(reached.max(axis=(0, 2)) + _MARGIN, first + 1)
+        box = tuple(map(slice, first.astype(int), end.astype(int)))
+        return replace(
+            self, fine=Image(data[box].copy("F"), _from_voxel(affine, first.astype(int)))
+        )
 
     @property
     def blank(self) -> Booleans:
@@ -83,20 +99,18 @@ class Head:
         mask = np.pad(mask, 1)
         indices = np.argwhere(mask)
         first, last = indices.min(axis=0) - 1, indices.max(axis=0) + 1
-        to_grid = np.eye(4)
-        to_grid[:3, 3] = first - 1
         box = tuple(map(slice, first, last + 1))
         mask = np.asfortranarray(mask[box])
-        return cls(mask, grid.affine @ to_grid, position_moments(brain, affine))
+        return cls(mask, _from_voxel(grid.affine, first - 1), position_moments(brain, affine))
 
     @property
     def centre(self) -> Floats:
         return self.moments[:3, 3]
 
-    def every(self, step: int) -> "Head":
-        """On a grid of every `step`-th voxel."""
-        affine = self.affine @ np.diag([step, step, step, 1])
-        return Head(self.mask[::step, ::step, ::step], affine, self.moments)
+    def coarse_curves(self, pyramid: Pyramid, transforms: Floats) -> Floats:
+        """The aligned (voxels, frames) curves of every other voxel along each axis."""
+        sparse = replace(self, mask=self.mask[::2, ::2, ::2], affine=self.affine * [2, 2, 2, 1])
+        return sparse.aligned(pyramid.coarse, transforms, pyramid.threads)[sparse.mask]
 
     def masked(self, data: Array) -> Image:
         """A volume or series on the box, with NaN outside the head."""
@@ -107,3 +121,8 @@ class Head:
         """The frames on the box, each brought back by its transform."""
         to_source = np.linalg.inv(image.affine) @ transforms @ self.affine
         return resample(image.data, to_source, self.mask.shape, threads=threads)
+
+
+def _from_voxel(affine: Floats, first: Array) -> Floats:
+    """The affine of a box that begins at voxel `first`."""
+    return affine @ pose_matrix([*first, 0, 0, 0])

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 
+from petkin._native import progress_between, thread_count
 from petkin._types import Array, Floats, Progress
 from petkin.errors import InputError
 from petkin.motion.pose import levers, matrix_pose, rms_distance
@@ -87,19 +89,29 @@ class Motion:
         scan: Scan,
         *,
         interpolation: Interpolation = "cubic",
+        in_place: bool = False,
         threads: int | None = None,
         progress: Progress | None = None,
     ) -> Scan:
         """Resample every frame, once, to the reference frame's position.
 
         What lay outside the field of view is NaN, which fits and regional curves leave out.
+        `in_place` overwrites the data of `scan`, which must be floats, and so halves the memory.
         """
         if len(scan.frames) != len(self.transforms):
             raise InputError(
                 f"the motion has {len(self.transforms)} frames, but the scan {len(scan.frames)}"
             )
         to_source = np.linalg.inv(scan.affine) @ self.transforms @ scan.affine
-        data = resample(
-            scan.data, to_source, interpolation=interpolation, threads=threads, progress=progress
-        )
+        move = partial(resample, interpolation=interpolation, threads=threads)
+        if in_place:
+            data, count, together = scan.data, len(to_source), thread_count(threads)
+            if data.dtype.kind != "f":
+                raise InputError(f"data of type {data.dtype} cannot be corrected in place")
+            for first in range(0, count, together):
+                some = slice(first, min(first + together, count))
+                share = progress_between(progress, first / count, some.stop / count)
+                data[..., some] = move(data[..., some], to_source[some], progress=share)
+        else:
+            data = move(scan.data, to_source, progress=progress)
         return Scan(data, scan.affine, scan.frames, units=scan.units, nan_is_missing=True)

@@ -24,8 +24,7 @@ def pose_status(pyramid: Pyramid, head: Head, path: Path, reference: int) -> Arr
 
 def _stands_out(pyramid: Pyramid, head: Head, path: Path) -> Booleans:
     """The frames that no mixture of the other frames resembles."""
-    sparse = head.every(2)
-    curves = sparse.aligned(pyramid.coarse, path.transforms, pyramid.threads)[sparse.mask]
+    curves = head.coarse_curves(pyramid, path.transforms)
     # The first frames show blood, as no others do.
     judged = pyramid.arrived > 0.5
     judged &= (pyramid.activity > 0) & (np.isfinite(curves).sum(axis=0) > len(curves) / 2)

@@ -30,7 +30,7 @@ _EVEN_STEPS = 3.0
 
 @dataclass(frozen=True)
 class StepPrior:
-    """Each step is Gaussian, with covariance ``variance * shape``; `line` gives the usual variance."""
+    """Each step has covariance ``variance * shape``. `line` gives the usual variance."""
 
     variance: Floats
     shape: Floats
