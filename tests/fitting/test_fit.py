@@ -172,6 +172,14 @@ def test_a_wrong_clock_is_not_taken_for_a_delay(offset):
         petkin.estimate_delay(petkin.TwoTissue(BRAIN, late), TWO.curve())
 
 
+def test_an_input_with_no_rise_is_not_moved_before_the_injection():
+    time = np.arange(5401.0)
+    blood = petkin.Blood(time, 100 * np.exp(-time / 60) + 10 * np.exp(-time / 3000))
+    model = petkin.TwoTissue(BRAIN, blood)
+    tac = add_noise(model.predict(**TWO.truth), BRAIN, 0.003)
+    assert petkin.estimate_delay(model, tac) == pytest.approx(0, abs=1)
+
+
 def test_a_late_scan_cannot_show_a_delay():
     assert petkin.estimate_delay(petkin.TwoTissue(BRAIN[13:], BLOOD), TWO.noisy(1)[0, 13:]) == 0
 

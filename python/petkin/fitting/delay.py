@@ -9,13 +9,15 @@ from petkin._search import maximise
 from petkin.blood import Blood
 from petkin.errors import InputError
 from petkin.fitting.curves import check_frames, fit
-from petkin.models import TwoTissue
+from petkin.models import Prior, TwoTissue
 
 LONGEST_DELAY = 120.0
 #: Seconds after the tracer arrives. Later frames say nothing of the delay, but their misfit would.
 EARLY = 600.0
 FIRST_PASS = 300.0
 FEWEST_FRAMES = 12
+#: Where frames are long, much blood arriving late looks like a little arriving early.
+TISSUE_BLOOD_VOLUME = Prior(0.05, 0.05)
 
 
 def estimate_delay(model: Any, tac: ArrayLike, weights: ArrayLike | None = None) -> float:
@@ -40,14 +42,15 @@ def estimate_delay(model: Any, tac: ArrayLike, weights: ArrayLike | None = None)
     early = usable & ((model.frames.start < arrival + EARLY) | (usable.cumsum() <= FEWEST_FRAMES))
     if early.sum() < 7:
         raise InputError(f"{early.sum()} frames are too few to estimate the delay; give it instead")
-    flexible = TwoTissue(model.frames[early], blood)
+    flexible = TwoTissue(model.frames[early], blood, priors={"vB": TISSUE_BLOOD_VOLUME})
     kept = None if given is None else given[early]
 
     def evidence(delay: float) -> float:
         energy = fit(flexible.with_delay(delay), curve[early], weights=kept, starts=3).free_energy
         assert energy is not None
-        # A weak preference for short delays decides only where the frames cannot.
-        return float(energy) - 2 * np.log1p((delay / 60) ** 2)
+        # Where the frames cannot tell, prefer short delays, and tracer that follows its injection.
+        too_soon = min(arrival + delay, 0)
+        return float(energy) - 2 * np.log1p((delay / 60) ** 2) - 4 * np.log1p((too_soon / 3) ** 2)
 
     # The search goes far past what is accepted, so that a wrong clock cannot pass for a delay.
     outward = np.r_[4:32:4, 32:LONGEST_DELAY:8, LONGEST_DELAY:660:20]
