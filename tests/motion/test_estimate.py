@@ -165,6 +165,11 @@ def test_a_scan_without_noise(method):
     assert clean.error(estimate_motion(clean.scan, method).transforms).mean() < MEAN_ERROR[method]
 
 
+def test_the_blood_frames_of_a_thin_slab_do_not_jump():
+    slab = phantom(distance=4, degrees=2, shape=(48, 52, 14), noise=0.07, seed=0)
+    assert slab.error(estimate_motion(slab.scan).transforms).max() < 1.5
+
+
 def test_hundreds_of_short_frames():
     frames = Frames(np.arange(500) * 4, np.full(500, 4), 6586)
     short = petkin.simulate.brain("FDG", frames=frames, translation=10, noise=0.15, voxel_size=9)

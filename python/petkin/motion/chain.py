@@ -6,7 +6,8 @@ from petkin._types import Floats, Progress
 from petkin.masks import foreground
 from petkin.motion.head import Pyramid
 from petkin.motion.pose import expected_error, position_moments
-from petkin.motion.rigid import align
+from petkin.motion.reference import well_counted
+from petkin.motion.rigid import Alignment, align
 from petkin.resample import Image, frame_mean, resample, shrink
 from petkin.scan import Volume
 
@@ -23,8 +24,9 @@ def chained_start(pyramid: Pyramid, first: int, progress: Progress | None = None
     counts, spacing = pyramid.counts, pyramid.spacing
     head = foreground(Volume(data[..., first], affine), 0.4, threads=1)
     moments = position_moments(head if head.any() else ~head, affine)
-    centre = moments[:3, 3]
-    rough = shrink(data, affine, 4 * spacing, 5 * spacing, threads=pyramid.threads)
+    # The faint first frames show blood, which can match the tissue well in a wrong place.
+    faint = (pyramid.arrived < 0.15) & ~well_counted(pyramid.frames, pyramid.activity)
+    passed_over = faint | (pyramid.activity <= 0)
 
     transforms = np.tile(np.eye(4), (len(counts), 1, 1))
     for direction in (1, -1):
@@ -32,25 +34,15 @@ def chained_start(pyramid: Pyramid, first: int, progress: Progress | None = None
         for frame in range(first + direction, len(counts) if direction > 0 else -1, direction):
             if progress is not None:
                 progress((frame - first if direction > 0 else len(counts) - frame) / len(counts))
-            start = transforms[[frame - direction]]
-            # Far from the right place a rotation means nothing, so shift first.
-            shifted = align(
-                shrink(template, affine, 4 * spacing, 5 * spacing, threads=1),
-                Image(rough.data[..., frame], rough.affine),
-                start,
-                centre,
-                rotate=False,
-                threads=1,
-            )
+            transforms[frame] = transforms[frame - direction]
+            if passed_over[frame]:
+                continue
             moving = Image(data[..., frame], affine)
-            found = align(Image(template, affine), moving, shifted.transforms, centre, threads=1)
-            if (
-                pyramid.activity[frame] <= 0
-                or expected_error(found.precision, moments) > 2 * spacing
-            ):
-                transforms[frame] = start[0]
+            found = _follow(Image(template, affine), moving, transforms[frame], moments, spacing)
+            if expected_error(found.precision[0], moments) > 2 * spacing:
                 continue
             transforms[frame] = found.transforms[0]
+
             to_source = np.linalg.inv(affine) @ transforms[frame] @ affine
             aligned = resample(moving.data, to_source, interpolation="linear", threads=1)
             weight *= 1 - _FORGETTING * min(1, counts[frame] / np.median(counts))
@@ -58,3 +50,15 @@ def chained_start(pyramid: Pyramid, first: int, progress: Progress | None = None
             template = frame_mean(both, np.array([weight, counts[frame]]), threads=1)
             weight += counts[frame]
     return transforms
+
+
+def _follow(
+    fixed: Image, moving: Image, start: Floats, moments: Floats, spacing: float
+) -> Alignment:
+    """Far from the right place a rotation means nothing, so shift a rougher image first."""
+    centre = moments[:3, 3]
+    rough_fixed, rough_moving = (
+        shrink(*image, 4 * spacing, 5 * spacing, threads=1) for image in (fixed, moving)
+    )
+    shifted = align(rough_fixed, rough_moving, start[None], centre, rotate=False, threads=1)
+    return align(fixed, moving, shifted.transforms, centre, threads=1)

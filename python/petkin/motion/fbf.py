@@ -10,17 +10,20 @@ from petkin.motion.rigid import align
 from petkin.motion.temporal import Path, smooth_path
 from petkin.resample import Image, smooth
 
-_SHARPENING = 0.4
 #: The value of `Pyramid.arrived` up to which a frame shows mostly blood.
 _BLOOD_PHASE = 0.3
-#: Of the variance of a measured pose, the share that no other frame has.
-_OWN_SHARE = 0.6
+#: Of the variance of a measured pose: its own share, and that of each of two shared errors.
+_OWN_SHARE = 0.33
 
 
 def frame_by_frame(pyramid: Pyramid, head: Head, start: Floats, reference: int) -> Path:
     data, affine = pyramid.fine
-    fixed = head.aligned(Image(data[..., reference], affine), start[reference], pyramid.threads)
-    transforms, precision = register_frames(fixed, pyramid.fine, start, head, pyramid)
+    pair = [reference, reference + 1 if reference + 1 < len(start) else reference - 1]
+    aligned = head.aligned(Image(data[..., pair], affine), start[pair], pyramid.threads)
+    gain = _detail_gain(Image(aligned, head.affine), head, pyramid)
+    fixed = _with_detail(Image(aligned[..., 0], head.affine), gain, pyramid)
+    moving = _with_detail(pyramid.fine, gain, pyramid)
+    transforms, precision = register_frames(fixed.data, moving, start, head, pyramid)
     transforms[reference], precision[reference] = start[reference], 0
     # The first frames show blood, and their false contrast can pass for motion.
     precision /= 1 + (_BLOOD_PHASE / np.maximum(pyramid.arrived, 1e-3))[:, None, None] ** 2
@@ -33,8 +36,8 @@ def register_frames(
 ) -> tuple[Floats, Floats]:
     """Each frame's transform and its precision. `fixed` lies on the head's box."""
     found = align(
-        head.masked(_sharpened(Image(fixed, head.affine), pyramid)),
-        Image(_sharpened(moving, pyramid), moving.affine),
+        head.masked(fixed),
+        moving,
         start,
         head.centre,
         cost="mutual information",
@@ -63,9 +66,19 @@ def _with_shared_errors(precision: Floats, reference: int) -> Evidence:
     return Evidence(np.zeros((len(size), 6)), precision, patterns, doubt)
 
 
-def _sharpened(image: Image, pyramid: Pyramid) -> Floats:
-    """Undo the blur of shrinking and interpolation: edges stay put when the contrast changes."""
+def _detail_gain(pair: Image, head: Head, pyramid: Pyramid) -> float:
+    """How much fine detail to keep, from how well two neighbouring frames agree on it.
+
+    Edges stay put when the contrast changes, so a clean scan is sharpened. A noisy one is smoothed.
+    """
+    detail = (pair.data - _with_detail(pair, 0, pyramid).data)[head.mask].astype(float)
+    first, second = detail[np.isfinite(detail).all(axis=1)].T
+    size = np.linalg.norm(first) * np.linalg.norm(second)
+    return np.clip(4 * (first @ second) / size, 0, 2) if size > 0 else 1.0
+
+
+def _with_detail(image: Image, gain: float, pyramid: Pyramid) -> Image:
     result = smooth(*image, 2 * pyramid.spacing, threads=pyramid.threads)
-    result *= -_SHARPENING / (1 + _SHARPENING)
-    result += image.data
-    return result
+    for coarse, whole in zip(result.T, image.data.T, strict=True):
+        coarse += np.float32(gain) * (whole - coarse)
+    return Image(result, image.affine)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from petkin._types import Array, Booleans, Floats, Progress
+from petkin._types import Array, Floats, Progress
 from petkin.blood import Blood
 from petkin.frames import Frames
 from petkin.motion.evidence import Evidence
