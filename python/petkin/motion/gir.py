@@ -42,7 +42,8 @@ def groupwise(
     if len(group) < _FEWEST_FRAMES:
         return frame_by_frame(pyramid, head, transforms, reference)
     lever, prior = levers(head.moments), None
-    gain, last_step = np.ones(len(transforms)), np.zeros((len(transforms), 6))
+    gain: Floats = np.ones(len(transforms))
+    last_step = np.zeros((len(transforms), 6))
     for round_ in range(_MAX_ROUNDS):
         start, evidence = _measure(pyramid, head, transforms, group, region, blood)
         path = smooth_path(start, evidence, pyramid.frames, head.moments, reference, prior)
