@@ -32,7 +32,9 @@ def doubt(shell: Shell, wall: Volume, pool: Volume, components: Components) -> s
     if (muscle := support(shell, wall)) < MIN_MUSCLE:
         return f"only {muscle:.0%} of its outline shows a wall"
     uptake = Profiles(wall, shell, turn, angle)
-    stands_out = 0.75 * uptake.at(0.0) > np.maximum(uptake.at(-12.0), uptake.at(12.0)).clip(0)
+    inner, middle, outer = (np.nan_to_num(uptake.at(offset)) for offset in (-12.0, 0.0, 12.0))
+    noise = np.median(np.abs(inner - np.median(inner))) / 0.674
+    stands_out = middle - np.maximum(inner, outer) > np.maximum(0.08 * np.abs(middle), 1.5 * noise)
     if (distinct := np.average(stands_out, weights=area)) < MIN_DISTINCT:
         return f"only {distinct:.0%} of its wall stands out from what surrounds it"
     left = components.curves[:, 1]

@@ -99,13 +99,21 @@ def measure_flow(
             "The given shifts run against the motion in the images. They should say where the "
             "heart is in each frame, in RAS, and not how to move it back."
         )
-    original, shifted = (
-        fit_perfusion(scan, heart.placed_in(each), each, kinetics, threads=threads)
-        for each in (np.zeros_like(tried), tried)
-    )
+
+    def before_and_after(chosen: Kinetics) -> list[Perfusion]:
+        return [
+            fit_perfusion(scan, heart.placed_in(each), each, chosen, threads=threads)
+            for each in (np.zeros_like(tried), tried)
+        ]
+
+    kinetics = kinetics or Kinetics()
+    original, shifted = before_and_after(kinetics)
+    kept = helps(original, shifted) if keep == "if-better" else keep == "always"
+    if keep == "if-better" and not kept and heart.ventricle.right_blood is not None:
+        # Right blood that is not modelled is a misfit too, and motion can happen to hide it.
+        kept = helps(*before_and_after(Kinetics(kinetics.extraction, right_ventricle=True)))
     if progress is not None:
         progress(1.0)
-    kept = helps(original, shifted) if keep == "if-better" else keep == "always"
     return Flow(heart, tried, original, shifted, kept)
 
 

@@ -16,8 +16,8 @@ from petkin.scan import Scan, Volume
 CLEARANCE = 8.0  # mm
 #: The part of the right cavity that is sampled.
 RIGHT_VOLUME = 6_000.0  # mm3
-#: The share of the bolus that must show in the right cavity before it does in the left.
-MIN_LEAD = 0.04
+#: The share of the right cavity's first pass that must be unlike the left one's.
+MIN_LEAD = 0.1
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,15 @@ def right_cavity(aligned: Scan, shell: Shell, left: Floats) -> tuple[Region, Flo
     if len(lead) <= count:
         return None
     best = np.argsort(lead)[-count:]
-    if lead[best].mean() < MIN_LEAD * (left[rising] @ duration):
+    # Noise alone puts some voxels ahead, but leaves their curve with the left one's shape.
+    passing = slice(0, 2 * rising.stop)
+    right = curves[best, passing].mean(axis=0) / left.max()
+    own = left[passing] / left.max()
+    if not lead[best].mean() > 0 or (right @ own) ** 2 > (1 - MIN_LEAD**2) * (right @ right) * (
+        own @ own
+    ):
+        return None
+    if right.max() < 0.4:
         return None
     bulk = np.maximum(lead / lead[best].mean() - 0.3, 0).clip(max=0.4)
     return Region(points[best], np.ones(count)), bulk @ (points - shell.origin)
