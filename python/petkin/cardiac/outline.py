@@ -15,6 +15,8 @@ from petkin.scan import Volume
 RIM = 5.0  # mm
 _RINGS, _SPOKES = 12, 24
 _UNKNOWNS = 12
+#: Enough for the rim to settle the axis of a round ventricle, but not to overrule a long one.
+_RIM_WEIGHT = 6.0
 
 
 def mesh(shell: Shell, margin: float = RIM) -> tuple[Floats, Floats]:
@@ -42,6 +44,7 @@ def fit_shell(
             edge = Profiles(pool, shell, turn, angle).edge(-1, -depth, spread)
             deeper = np.c_[design[:, :-2], -(np.sin(turn) ** 2), -(np.cos(turn) ** 2)]
             rows.append((deeper, edge.offset + depth, area * edge.weight))
+            rows.append(_rim_rows(shell, wall))
         design, offset, weight = map(np.concatenate, zip(*rows, strict=True))
         step, _ = robust_solve(design, offset, weight, *_prior(shell, guide))
         shell = _pinned(_plausible(_stepped(shell, step)), guide)
@@ -107,27 +110,52 @@ def _pinned(shell: Shell, guide: Guide) -> Shell:
     return shell.moved(off - (off @ shell.axis) * shell.axis)
 
 
-def _valve_plane(shell: Shell, wall: Volume) -> float:
-    """Where along the axis the wall has faded to half, on most of its brighter side."""
+def _fading(shell: Shell, wall: Volume) -> tuple[Floats, Floats, Floats]:
+    """The brighter angles, places towards the base, and the share of the wall left at each."""
     along = np.arange(shell.base + 0.55 * shell.extent, shell.base - 24, -1.5)
-    angle = np.linspace(0, 2 * np.pi, _SPOKES, endpoint=False)[:, None]
+    angle = np.linspace(0, 2 * np.pi, _SPOKES, endpoint=False)
     # Past the known wall, its radius may go on narrowing or stay as it is.
-    radius = shell.radius_at(shell.turn_at(np.maximum(along, shell.base - 10)), angle)
-    radius = radius[..., None] + np.array([10, -3, 0, 3])
-    points = (
-        shell.on_axis(along)[:, None] + radius[..., None] * shell.outwards(angle)[:, None, None, 0]
+    radius = shell.radius_at(shell.turn_at(np.maximum(along, shell.base - 10)), angle[:, None])
+    sideways = (
+        np.add.outer(radius, [10, -3, 0, 3])[..., None] * shell.outwards(angle)[:, None, None]
     )
-    values = np.nan_to_num(probe(wall, points, threads=1))
+    values = np.nan_to_num(probe(wall, shell.on_axis(along)[:, None] + sideways, threads=1))
     # Against what lies just outside it, so that the liver does not pass for more wall.
     level = values[..., 1:].max(axis=-1) - values[..., 0]
     plateau = np.median(level[:, along > shell.base + RIM], axis=1)
-    bright = plateau >= np.median(plateau)
-    share = np.median(level[bright] / np.maximum(plateau[bright, None], 1e-30), axis=0)
+    bright = plateau >= min(np.median(plateau), 0.6 * np.quantile(plateau, 0.8))
+    return angle[bright], along, level[bright] / np.maximum(plateau[bright, None], 1e-20)
+
+
+def _half_faded(along: Floats, share: Floats) -> float:
     faded = np.flatnonzero((share < 0.5) & (np.arange(len(along)) > np.argmax(share)))
     if not len(faded):
-        return max(shell.base - 10, -0.85 * shell.length)
+        return np.nan
     around = [faded[0], faded[0] - 1]
-    return max(float(np.interp(0.5, share[around], along[around])), -0.85 * shell.length)
+    return float(np.interp(0.5, share[around], along[around]))
+
+
+def _valve_plane(shell: Shell, wall: Volume) -> float:
+    """Where along the axis most of the wall has faded to half."""
+    _, along, shares = _fading(shell, wall)
+    place = _half_faded(along, np.median(shares, axis=0))
+    return max(shell.base - 10 if np.isnan(place) else place, -0.85 * shell.length)
+
+
+def _rim_rows(shell: Shell, wall: Volume) -> tuple[Floats, Floats, Floats]:
+    """The tilt of the wall's rim, which shows the axis of a ventricle that is nearly round."""
+    angle, along, shares = _fading(shell, wall)
+    places = np.array([_half_faded(along, share) for share in shares])
+    near = np.abs(places - shell.base) < 12
+    design = np.zeros((near.sum(), _UNKNOWNS))
+    if near.sum() < _SPOKES / 2:
+        return design[:0], places[:0], places[:0]
+    design[:, 3:5] = -shell.radius * np.c_[np.sin(angle), np.cos(angle)][near]
+    return (
+        design - design.mean(axis=0),
+        places[near] - places[near].mean(),
+        np.full(near.sum(), _RIM_WEIGHT),
+    )
 
 
 def explained(shell: Shell, wall: Volume, pool: Volume) -> float:
