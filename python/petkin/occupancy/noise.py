@@ -37,7 +37,7 @@ class Doubt(NamedTuple):
 
     #: Satterthwaite's degrees of freedom.
     freedom: float
-    #: Meier's factor on the variance, for the regions' estimated weights.
+    #: Meier's factor on the variance, for estimated weights.
     inflation: float
 
 
@@ -91,8 +91,8 @@ class Noise:
         self, model: MixedModel, left: Residuals, used: Booleans, noise: Floats, u: Floats
     ) -> Doubt:
         """For the estimate whose influence on the values splits into `noise` and `u`."""
-        regional = (model.weight * noise**2).sum(axis=(0, 1))
-        spent = self._value_sums(left, used)[1].sum(axis=(0, 1))
+        influence, freedom = model.weight * noise**2, self._value_sums(left, used)[1]
+        regional, spent = influence.sum(axis=(0, 1)), freedom.sum(axis=(0, 1))
         own = spent.sum() + STATED_PRIOR * (self._own[2] > 0)
         if not self.learn:
             return Doubt(own, 1.0)
@@ -102,7 +102,19 @@ class Noise:
         own_part = max((regional**2 / spent).sum(), regional.sum() ** 2 / max(own, 1e-9), 1e-9)
         shared_part = (shared**2 / np.maximum(self._by_source(1 - left.u_variance), 1e-9)).sum()
         inflation = 1 + 4 * (regional * (1 - regional) / spent).sum()
-        return Doubt(1 / (own_part + shared_part), inflation)
+        mix = self._doubt_of_the_mix(influence / total, freedom)
+        return Doubt(1 / (own_part + shared_part), inflation + mix)
+
+    def _doubt_of_the_mix(self, influence: Floats, freedom: Floats) -> float:
+        """The same allowance, for how fast the variance grows with the expected value."""
+        shares = self._bases[..., :2] * self._own[:2] * (self._regional / self.variance)[..., None]
+        growth = (shares[..., 1] - shares[..., 0]).ravel()
+
+        def spread(weights: Floats) -> float:
+            weights = weights.ravel()
+            return weights @ (growth - weights @ growth / (weights.sum() or 1)) ** 2
+
+        return 4 * spread(influence) / (spread(freedom) + 1e-12)
 
     def _value_sums(self, left: Residuals, used: Booleans) -> tuple[Floats, Floats]:
         weight = used / self.variance
