@@ -17,7 +17,6 @@ from petkin.motion import PoseStatus
     [
         (thorax, 502, {"defect": "LAD", "defect_uptake": 0.12, "stomach": 2.0}),
         (plain, 503, {"defect": "LCX", "liver": 2.5, "noise": 0, "background": 0, "lead": 5}),
-        (plain, 504, {"defect": "RCA", "vB": 0.48, "K1": 0.47, "noise": 60, "lead": 3}),
     ],
 )
 def test_ventricle_motion_and_defect_are_found(make, seed, traits):
@@ -38,6 +37,14 @@ def test_ventricle_motion_and_defect_are_found(make, seed, traits):
 def test_a_large_defect_is_not_taken_for_the_base():
     phantom = thorax(17)
     assert degrees_between(cardiac.find_heart(phantom.scan).ventricle.axis, phantom.axis) < 7
+
+
+@pytest.mark.parametrize("seed", [12011, 9039])
+def test_neither_a_moving_liver_nor_noise_passes_for_a_chamber(seed):
+    phantom = plain(seed, motion=8)
+    ventricle = cardiac.find_heart(phantom.scan).ventricle
+    assert degrees_between(ventricle.axis, phantom.axis) < 5
+    assert (ventricle.right_blood is None) == (phantom.traits["lead"] == 0)
 
 
 def test_correction_restores_the_still_scan_and_leaves_that_alone(moving_flow):

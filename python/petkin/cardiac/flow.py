@@ -13,7 +13,7 @@ from petkin.cardiac.grid import canonical
 from petkin.cardiac.guide import Guide
 from petkin.cardiac.heart import Heart, find_heart
 from petkin.cardiac.perfusion import Kinetics, Perfusion, fit_perfusion
-from petkin.cardiac.quality import helps, motion_group, relative_change
+from petkin.cardiac.quality import fits_much_better, helps, motion_group, relative_change
 from petkin.errors import InputError
 from petkin.scan import Scan
 
@@ -109,9 +109,12 @@ def measure_flow(
     kinetics = kinetics or Kinetics()
     original, shifted = before_and_after(kinetics)
     kept = helps(original, shifted) if keep == "if-better" else keep == "always"
-    if keep == "if-better" and not kept and heart.ventricle.right_blood is not None:
+    if keep == "if-better" and not kept:
         # Right blood that is not modelled is a misfit too, and motion can happen to hide it.
-        kept = helps(*before_and_after(Kinetics(kinetics.extraction, right_ventricle=True)))
+        fuller = before_and_after(
+            Kinetics(kinetics.extraction, heart.ventricle.right_blood is not None)
+        )
+        kept = helps(*fuller) or fits_much_better(*fuller)
     if progress is not None:
         progress(1.0)
     return Flow(heart, tried, original, shifted, kept)

@@ -8,6 +8,7 @@ from petkin._types import Array, Booleans, Floats
 from petkin.cardiac.errors import HeartNotFoundError
 from petkin.cardiac.grid import to_world
 from petkin.errors import InputError
+from petkin.frames import Frames
 from petkin.resample import mean_image, shrink, smooth
 from petkin.scan import Scan, Volume
 
@@ -45,24 +46,15 @@ def find_phases(scan: Scan, *, threads: int | None = None) -> Phases:
         )
     data, affine = shrink(scan.data, scan.affine, 8.0, threads=threads)
     coarse = Scan(np.nan_to_num(data, copy=False, posinf=0, neginf=0), affine, frames)
-    halfway = (frames.start[0] + frames.end[-1]) / 2
-    tissue = mean_image(coarse, frames.duration * (frames.end > halfway), threads=threads).data
-    excess = coarse.data - tissue[..., None]
-    height = _pool_level(excess, affine)
+    tissue = mean_image(coarse, frames.duration * (frames.end > _halfway(frames)), threads=threads)
+    first_pass = _first_pass(coarse.data - tissue.data[..., None], affine, frames)
+    after = first_pass[-1] + 1
+    late = np.flatnonzero(frames.mid > min(frames.end[after - 1] + 45, frames.mid[-1] - 1e-3))
 
-    peak = int(np.argmax(np.where(frames.start < halfway, height, -np.inf)))
-    if not height[peak] > 0:
-        raise HeartNotFoundError("no bolus passes through the image")
-    if frames.end[-1] < frames.mid[peak] + MIN_UPTAKE:
-        raise HeartNotFoundError(f"the scan ends within {MIN_UPTAKE:g} s of the bolus")
-    first = np.argmax(height > 0.15 * height[peak])
-    # The left heart fills some seconds after the right, however fast the right one empties.
-    over = (height < 0.25 * height[peak]) & (frames.start > frames.mid[peak] + 15)
-    end = np.argmax(over) if over.any() else max(np.searchsorted(frames.start, halfway), peak + 1)
-    first_pass = np.arange(first, end)
-    late = np.flatnonzero(frames.mid > min(frames.end[end - 1] + 45, frames.mid[-1] - 1e-3))
-
-    passing = np.maximum(excess[..., first_pass], 0) * np.float32(frames.duration[first_pass])
+    # A liver that has moved since is not in the late image, but it is in the next frame.
+    tissue_then = np.maximum(tissue.data, coarse.data[..., min(after, len(frames) - 1)])
+    passing = np.maximum(coarse.data[..., first_pass] - tissue_then[..., None], 0)
+    passing *= np.float32(frames.duration[first_pass])
     pool = passing.sum(axis=-1)
     level = _pool_level(pool[..., None], affine)[0]
     if not level > 0:
@@ -78,6 +70,30 @@ def find_phases(scan: Scan, *, threads: int | None = None) -> Phases:
     return Phases(
         late, weights / weights.sum(), Volume(pool, affine), Volume(lateness, affine), centre
     )
+
+
+def _halfway(frames: Frames) -> float:
+    return (frames.start[0] + frames.end[-1]) / 2
+
+
+def _first_pass(excess: Floats, affine: Floats, frames: Frames) -> Array:
+    """The frames with the bolus in the chambers, from what each has beyond the late image."""
+    height = _pool_level(excess, affine)
+    early = np.where(frames.start < _halfway(frames), height, 0)
+    if not early.max() > 0:
+        raise HeartNotFoundError("no bolus passes through the image")
+    # The first high peak, since a hot organ that moves can make a higher one later.
+    peak = np.argmax((early > 0.5 * early.max()) & (early >= np.r_[early[1:], 0]))
+    if frames.end[-1] < frames.mid[peak] + MIN_UPTAKE:
+        raise HeartNotFoundError(f"the scan ends within {MIN_UPTAKE:g} s of the bolus")
+    chambers = excess[excess[..., peak] >= height[peak]].mean(axis=0)
+    # The left heart fills some seconds after the right, however fast the right one empties.
+    since = frames.start - frames.mid[peak]
+    over = (height < 0.25 * height[peak]) & (since > 15)
+    over |= (chambers < 0.25 * chambers[peak]) & (since > 25)
+    over |= (frames.start >= _halfway(frames)) | (np.arange(len(frames)) == len(frames) - 1)
+    over[: peak + 1] = False
+    return np.arange(np.argmax(height > 0.15 * height[peak]), max(np.argmax(over), peak + 1))
 
 
 def _pool_level(series: Floats, affine: Floats) -> Floats:

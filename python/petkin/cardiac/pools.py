@@ -103,15 +103,15 @@ def right_cavity(aligned: Scan, shell: Shell, left: Floats) -> tuple[Region, Flo
     if len(lead) <= count:
         return None
     best = np.argsort(lead)[-count:]
-    # Noise alone puts some voxels ahead, but leaves their curve with the left one's shape.
     passing = slice(0, 2 * rising.stop)
-    right = curves[best, passing].mean(axis=0) / left.max()
-    own = left[passing] / left.max()
-    if not lead[best].mean() > 0 or (right @ own) ** 2 > (1 - MIN_LEAD**2) * (right @ right) * (
-        own @ own
-    ):
-        return None
-    if right.max() < 0.4:
+    if not (lead[best].mean() > 0 and _leads(curves[best, passing].mean(axis=0), left[passing])):
         return None
     bulk = np.maximum(lead / lead[best].mean() - 0.3, 0).clip(max=0.4)
     return Region(points[best], np.ones(count)), bulk @ (points - shell.origin)
+
+
+def _leads(right: Floats, left: Floats) -> bool:
+    """Whether a curve is a bolus that comes sooner. Noise alone leaves it the left one's shape."""
+    right, left = right / left.max(), left / left.max()
+    is_alike = (right @ left) ** 2 > (1 - MIN_LEAD**2) * (right @ right) * (left @ left)
+    return bool(right.max() > 0.4 and np.argmax(right) <= np.argmax(left) and not is_alike)

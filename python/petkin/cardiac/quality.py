@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petkin._types import Floats
-from petkin.cardiac.perfusion import Perfusion
+from petkin.cardiac.perfusion import Perfusion, over_regions
 from petkin.errors import InputError
 
 #: The mean shift in mm at which each group begins: the middle of the gap or overlap between the
 #: ranges that Saillant et al. found for their groups.
 MOTION_GROUPS = {"none": 0.0, "light": 0.8, "moderate": 1.75, "severe": 4.5}
+#: A log Bayes factor.
+CLEAR_EVIDENCE = 2.0
 
 
 def relative_change(before: Floats, after: Floats) -> Floats:
@@ -29,6 +31,14 @@ def helps(original: Perfusion, corrected: Perfusion) -> bool:
     """
     before, after = ([fitted.sigma[0], fitted.cv[0]] for fitted in (original, corrected))
     return bool((after < np.nan_to_num(before, nan=np.inf)).any())
+
+
+def fits_much_better(original: Perfusion, corrected: Perfusion) -> bool:
+    """Whether the model's evidence rises by `CLEAR_EVIDENCE` in the average sector."""
+    before, after = original.sectors.free_energy, corrected.sectors.free_energy
+    if before is None or after is None:
+        return False
+    return bool(over_regions(after - before)[0] > CLEAR_EVIDENCE)
 
 
 def motion_group(mean_shift: float) -> str:
