@@ -190,6 +190,14 @@ def test_a_reference_model_bridges_a_long_gap():
     assert fit.estimate["BPND"] == pytest.approx(1.5, rel=0.02)
 
 
+@pytest.mark.parametrize("level", [0, 0.001])
+@pytest.mark.parametrize("binding", [{"k3": 0}, {"k3": 0.3, "k4": 1.0}])
+def test_two_tissues_give_the_volume_of_a_clean_curve_that_shows_only_one(binding, level):
+    values = scenarios.varied(TWO, 300) | binding
+    fit = petkin.fit(TWO.model, add_noise(TWO.model.predict(**values), BRAIN, level))
+    assert_allclose(fit.estimate["VT"], scenarios.true_value(values, "VT"), rtol=2e-3)
+
+
 def test_the_sampler_keeps_an_outcome_whose_rates_are_unidentified():
     tacs = add_noise(np.tile(TWO.curve(k3=0), (48, 1)), BRAIN, 0.02)
     assert np.isfinite(petkin.fit(TWO.model, tacs, method="mh").estimate["VT"]).mean() > 0.95

@@ -15,8 +15,8 @@ namespace petkin {
 template <class Definition>
 class alignas(128) Metropolis {
  public:
-  /// Above the first R-hat a fit is poorly identified; above the second, in a main outcome, it has
-  /// failed.
+  /// Above the first R-hat a fit is poorly identified; above the second, in every main outcome, it
+  /// has failed.
   static constexpr float kDoubtfulRHat = 1.1F;
   static constexpr float kFailedRHat = 1.5F;
 
@@ -200,17 +200,22 @@ class alignas(128) Metropolis {
     // The chain's own width replaces the variational verdict, unless the fit is at a limit.
     status = solver_.finish(batch_).status;
     columns.store(unless_failed(status, acceptance), chains_->acceptance);
-    Mask stuck = acceptance == 0.0F;
+    Mask stuck = every_lane(true);
+    Lanes worst = 1.0F;
     for (int q = 0; q < Q; ++q) {
       const Scale scale = summary.quantity(q).scale;
       unbound(scale, {&draws_[q * count], scratch_.size()}, scratch_.data());
-      summary.doubt(standard_deviation(scratch_) > summary.quantity(q).widest);
+      const Lanes width = standard_deviation(scratch_);
+      summary.doubt(width > summary.quantity(q).widest);
       const Mixing mixing = measure_mixing(scratch_);
-      summary.doubt(mixing.r_hat > kDoubtfulRHat);
-      if (std::isfinite(summary.quantity(q).widest)) stuck = stuck | (mixing.r_hat > kFailedRHat);
+      worst = max(worst, mixing.r_hat);
+      if (std::isfinite(summary.quantity(q).widest))
+        stuck = stuck & ((mixing.r_hat > kFailedRHat) | (width == 0.0F));
       columns.store(unless_failed(status, mixing.effective_size), chains_->effective_size.row(q));
       columns.store(unless_failed(status, mixing.r_hat), chains_->r_hat.row(q));
     }
+    summary.doubt(worst > kDoubtfulRHat);
+    stuck = (stuck & (worst > kFailedRHat)) | (acceptance == 0.0F);
     status = select(has_estimates(status) & stuck, as_float(Status::kNotConverged), status);
 
     for (int q = 0; q < Q; ++q) {

@@ -27,6 +27,10 @@ class Variational {
   static constexpr float kShortStep = 0.04F;
   /// A fit has not converged if it stops with a step of a third of an SD left.
   static constexpr float kSettled = 0.1F;
+  /// In squared SDs: a damped fit that ends farther from the mode is poorly identified.
+  static constexpr float kLeftInValley = 2;
+  /// Steps before any damping.
+  static constexpr float kPatience = 6;
   static constexpr float kMostSteps = 200;
   /// On the unbounded scales: beyond this the linearised model is no guide.
   static constexpr float kLongestStep = 1.0F;
@@ -39,6 +43,8 @@ class Variational {
     Symmetric<P> prior_precision;
     Lanes discount;
     Point mean;
+    /// Of the log posterior at the mean.
+    Point slope;
     Point step;
     /// J'WJ at the mean.
     Symmetric<P> information;
@@ -52,6 +58,8 @@ class Variational {
     Lanes gain;
     /// The fraction of the step to try next.
     Lanes length;
+    /// Added to the curvature, as by Levenberg and Marquardt, once shorter steps have not helped.
+    Lanes damping;
     Lanes steps;
     Mask running;
   };
@@ -123,7 +131,7 @@ class Variational {
       }
     }
     state.step.fill(0.0F);
-    state.steps = state.gain = state.precision = 0.0F;
+    state.steps = state.damping = state.gain = state.precision = 0.0F;
     state.length = 1.0F;
     state.determined = static_cast<float>(setup_->free_parameters);
     state.running = batch.samples.status == as_float(Status::kSound);
@@ -154,12 +162,17 @@ class Variational {
 
     const Linearised local = linearise(batch.samples, terms, moves, peak);
     const Lanes precision = noise_precision(batch, local.squares, local.energy, state.determined);
-    const Newton newton = solve(state, trial, local, precision);
+    // In a narrow, curved valley a shortened step also shortens the way back to its floor.
+    const Mask crawling = (state.steps >= kPatience) & (state.length < 0.5F);
+    const Lanes eased = select(state.length == 1.0F, 0.3F * state.damping, state.damping);
+    const Lanes damping = select(crawling, max(4.0F * state.damping, 1.0F), eased);
+    const Newton newton = solve(state, trial, local, precision, damping);
 
     const auto keep = [&](Lanes& old, const Lanes& fresh) { old = select(moves, fresh, old); };
     Lanes longest = 1e-6F;
     PETKIN_UNROLL for (int i = 0; i < P; ++i) {
       keep(state.mean[i], trial[i]);
+      keep(state.slope[i], newton.slope[i]);
       keep(state.step[i], newton.step[i]);
       longest = max(longest, abs(newton.step[i]));
     }
@@ -169,12 +182,13 @@ class Variational {
     keep(state.squares, local.squares);
     keep(state.energy, local.energy);
     keep(state.precision, precision);
+    keep(state.damping, damping);
     keep(state.determined, newton.determined);
     const Mask closing_in = moves & (state.length == 1.0F) & (longest < kShortStep) &
                             (newton.gain < kSettled) &
                             (newton.gain * newton.gain < kTolerance * state.gain);
     keep(state.gain, newton.gain);
-    state.length = select(moves, min(next_length, kLongestStep / longest),
+    state.length = select(moves, min(select(crawling, 1.0F, next_length), kLongestStep / longest),
                           select(state.running, shorter, state.length));
     state.steps += select(state.running, 1.0F, 0.0F);
     state.running =
@@ -200,8 +214,15 @@ class Variational {
     }
     // A fit must explain more than three noise SDs' worth of the curve.
     const Mask signal = posterior.precision * (state.energy - state.squares) > 9.0F;
-    const Mask converged = (state.gain < kSettled) & is_finite(posterior.free_energy);
-    Lanes status = select(at_limit, as_float(Status::kPoorlyIdentified), as_float(Status::kSound));
+    // On a very clean curve a fit can end part of the way along a valley. If it follows the curve
+    // to half a per cent, what is left to find is what the data hardly determine.
+    const Mask settled = state.gain < kSettled;
+    const Mask in_valley =
+        (!settled) | (dot(state.slope, posterior.covariance * state.slope) > kLeftInValley);
+    const Mask converged =
+        (settled | (state.squares < 2.5e-5F * state.energy)) & is_finite(posterior.free_energy);
+    Lanes status =
+        select(at_limit | in_valley, as_float(Status::kPoorlyIdentified), as_float(Status::kSound));
     status = select(converged, status, as_float(Status::kNotConverged));
     // A curve far above its input has signal, which the fit could not reach.
     const Lanes unexplained = select(batch.samples.size > 10.0F, as_float(Status::kNotConverged),
@@ -229,6 +250,7 @@ class Variational {
   };
 
   struct Newton {
+    Point slope;
     Point step;
     Lanes gain;
     Lanes determined;
@@ -321,6 +343,11 @@ class Variational {
       const Vector<N> mixed = products * chain[p];
       result.score[p] = dot(scores, chain[p]);
       PETKIN_UNROLL for (int q = 0; q <= p; ++q) result.information(p, q) = dot(mixed, chain[q]);
+      // Two nearly equal rates cancel here. Their rounding error must not make the matrix
+      // indefinite.
+      PETKIN_UNROLL for (int r = 0; r < (R > 1 ? R : 0); ++r) {
+        result.information(p, p) += 3e-7F * products(r, r) * chain[p][r] * chain[p][r];
+      }
     }
     return result;
   }
@@ -353,7 +380,7 @@ class Variational {
   }
 
   PETKIN_INLINE Newton solve(const State& state, const Point& point, const Linearised& local,
-                             const Lanes& precision) const {
+                             const Lanes& precision, const Lanes& damping) const {
     Symmetric<P> curvature = total_precision(state, local.information, precision);
     Point slope = state.prior_precision * difference(state.prior_mean, point);
     PETKIN_UNROLL for (int i = 0; i < P; ++i) {
@@ -361,11 +388,12 @@ class Variational {
       const ParameterSetup& parameter = setup_->parameters[i];
       const Mask held = ((point[i] >= parameter.high) & (slope[i] > 0.0F)) |
                         ((point[i] <= parameter.low) & (slope[i] < 0.0F));
-      curvature(i, i) += select(held, 1e12F, 0.0F);
+      curvature(i, i) += select(held, 1e12F, damping);
+      slope[i] = select(held, 0.0F, slope[i]);
     }
     const Cholesky<P> factor(curvature);
     const Point step = factor.solve(slope);
-    return {step, dot(step, slope), determined_by_data(state, factor.inverse())};
+    return {slope, step, dot(step, slope), determined_by_data(state, factor.inverse())};
   }
 
   /// Equation 6, at the optimum for the noise precision. The infinite constant of its flat prior,

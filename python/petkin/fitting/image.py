@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from petkin._native import progress_between
 from petkin._types import Booleans, Progress
+from petkin.blas import single_threaded_blas
 from petkin.curves import Curves, Layout
 from petkin.errors import InputError
 from petkin.fitting.curves import FitOptions, check_frames, to_settings
@@ -145,6 +146,7 @@ class Plan:
         return Fit(model, curves.layout(), estimates, settings.noise.counted)
 
 
+@single_threaded_blas()
 def _plan(
     model: Model,
     scan: ScanSource,
