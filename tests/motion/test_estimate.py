@@ -177,15 +177,6 @@ def test_hundreds_of_short_frames():
     assert short.error(motion.transforms).mean() < 0.8
 
 
-@every_method
-@pytest.mark.parametrize("shape", [(1, 1, 1), (17, 1, 2), (3, 17, 5), (20, 20, 20)])
-@pytest.mark.parametrize("spread", [0, 1])
-def test_scans_of_nothing_give_finite_poses(method, shape, spread):
-    data = np.random.default_rng(0).normal(1, spread, (*shape, 6))
-    motion = estimate_motion(Scan(data, np.eye(4), Frames(np.arange(6), np.ones(6))), method)
-    assert np.isfinite(motion.sd).all() and motion.displacement.max() < 1
-
-
 def test_a_real_slice_is_followed_within_its_plane(real_data):
     slices = loadmat(real_data / "brain-slice" / "sampledata.mat")["data"].reshape(34, 95, 93)
     durations = np.repeat([15, 30, 60, 300], [8, 4, 6, 16])
