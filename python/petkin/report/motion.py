@@ -99,7 +99,8 @@ def _add_frames(page: Page, scan: Scan, motion: Motion) -> None:
     outlines = pictures[:, list(shown).index(motion.reference_frame)]
     caption = (
         "Slices through the centre, smoothed, each frame on its own scale. The line is the outline "
-        "of the reference frame. Grey lay outside the field of view."
+        "of the reference frame. Grey lay outside the field of view. The subject's right, or "
+        "front, is on the right."
     )
     with page.figure(caption, height=5.8) as figure:
         rows = figure.subplots(len(pictures), gridspec_kw={"hspace": 0})
