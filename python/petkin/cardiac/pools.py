@@ -114,4 +114,5 @@ def _leads(right: Floats, left: Floats) -> bool:
     """Whether a curve is a bolus that comes sooner. Noise alone leaves it the left one's shape."""
     right, left = right / left.max(), left / left.max()
     is_alike = (right @ left) ** 2 > (1 - MIN_LEAD**2) * (right @ right) * (left @ left)
-    return bool(right.max() > 0.4 and np.argmax(right) <= np.argmax(left) and not is_alike)
+    ahead = np.max((right - left)[: np.argmax(left) + 1])
+    return bool(right.max() > 0.4 and ahead > MIN_LEAD / 2 and not is_alike)
