@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.23)
 project(petkin VERSION 0.1.0 LANGUAGES CXX)
 
-option(PETKIN_PYTHON "Build the Python modules" ${SKBUILD})
+string(COMPARE NOTEQUAL "${SKBUILD}" "" from_pip)
+option(PETKIN_PYTHON "Build the Python modules, not the C++ library" ${from_pip})
 option(PETKIN_OPENMP "Use threads where the compiler has OpenMP" ON)
 
 set(default_builds generic)
@@ -50,7 +51,7 @@ foreach(build IN LISTS PETKIN_BUILDS)
   set(core petkin_core_${build})
   add_library(${core} ${core_type} ${core_sources})
   target_compile_features(${core} PUBLIC cxx_std_20)
-  target_compile_options(${core} PRIVATE ${flags_${build}} -fno-math-errno -fno-trapping-math -Wno-psabi)
+  target_compile_options(${core} PRIVATE ${flags_${build}} -fno-math-errno -fno-trapping-math -Wno-psabi -Wno-ignored-attributes)
   target_compile_definitions(${core} PRIVATE EIGEN_DONT_PARALLELIZE)
   target_include_directories(${core} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp>)
   target_include_directories(${core} SYSTEM PRIVATE ${PETKIN_EIGEN_DIR})

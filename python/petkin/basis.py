@@ -107,6 +107,6 @@ def _edge_values(start: Floats, end: Floats, averages: Floats) -> tuple[Floats, 
     start_ceiling = np.where(np.roll(joined, 1), np.roll(end_ceiling, 1), ceiling)
     at_start, at_end = np.interp(start, knots, levels), np.interp(end, knots, levels)
     for k in np.flatnonzero(_falls_across_gap(start, end, averages)):
-        logarithms = np.log([(end[k], start[k + 1]), mid[k : k + 2], averages[k : k + 2]])
+        logarithms = np.log([np.r_[end[k], start[k + 1]], mid[k : k + 2], averages[k : k + 2]])
         at_end[k], at_start[k + 1] = np.exp(np.interp(*logarithms))
     return np.minimum(at_start, start_ceiling), np.minimum(at_end, end_ceiling)
