@@ -14,7 +14,7 @@ from petkin import Frames, Scan
 DURATIONS = np.array([10] + [5] * 8 + [10] * 3 + [20] * 2 + [60] * 4)
 
 
-def plain(seed, *, motion=0.0, **chosen):
+def plain(seed, *, motion=0.0, organs_move=True, **chosen):
     rng = np.random.default_rng([seed, 13])
     u = rng.uniform
     traits = {
@@ -99,7 +99,12 @@ def plain(seed, *, motion=0.0, **chosen):
     data = np.empty((*shape, 18), np.float32)
     for k, duration in enumerate(DURATIONS):
         frame = ndimage.gaussian_filter(curves[labels, k], t.fwhm / 2.355 / t.voxel)
-        frame = ndimage.shift(frame, shifts[k] / t.voxel, order=1, mode="nearest")
+        still = 0
+        if not organs_move:
+            organs = (curves[labels, k] - curves[0, k]) * np.isin(labels, [1, 2])
+            still = ndimage.gaussian_filter(organs, t.fwhm / 2.355 / t.voxel)
+        frame = ndimage.shift(frame - still, shifts[k] / t.voxel, order=1, mode="nearest") + still
+        frame = np.maximum(frame, 0)
         noise = t.noise * np.sqrt(frame / duration) * rng.standard_normal(shape)
         data[..., k] = np.maximum(frame + noise, 0)
     pools = curves[[3, 4, 6]].max(axis=0)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from cardiac.measures import territory_K1
+from cardiac.plain import plain
 from scipy import ndimage, stats
 
 from petkin import InputError, Volume, cardiac
@@ -86,6 +87,25 @@ def test_harmful_shifts_are_not_kept(moving, caplog):
     assert not flow.kept
     assert flow.corrected is flow.original
     assert "run against the motion" in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_shifts_are_not_kept(moving, seed, caplog):
+    shifts = np.cumsum(np.random.default_rng(seed).normal(scale=2, size=(18, 3)), axis=0)
+    assert not cardiac.measure_flow(moving.scan, shifts=shifts).kept
+    assert "are not used" in caplog.text
+
+
+def test_shifts_by_hand_are_kept(moving):
+    shifts = moving.shifts + np.random.default_rng(0).normal(size=(18, 3)) + 5
+    assert cardiac.measure_flow(moving.scan, shifts=shifts).kept
+
+
+def test_a_true_correction_is_kept_although_motion_had_lowered_sigma():
+    flow = cardiac.measure_flow(plain(15048, motion=8).scan)
+    assert flow.quality()["sigma_change"][0] > 0
+    assert flow.quality()["cv_change"][0] > 0
+    assert flow.kept
 
 
 def test_the_attenuation_map_moves_with_the_heart():

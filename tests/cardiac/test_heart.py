@@ -47,6 +47,13 @@ def test_neither_a_moving_liver_nor_noise_passes_for_a_chamber(seed):
     assert (ventricle.right_blood is None) == (phantom.traits["lead"] == 0)
 
 
+def test_a_still_liver_does_not_hold_the_heart_back():
+    phantom = plain(606, motion=8, organs_move=False)
+    errors = shift_errors(phantom, cardiac.find_heart(phantom.scan).shifts)
+    assert errors.mean() < 1.2
+    assert errors.max() < 3
+
+
 def test_correction_restores_the_still_scan_and_leaves_that_alone(moving_flow):
     still = cardiac.measure_flow(thorax(501, defect="RCA", noise=0.7).scan)
     expected = territory_K1(still.original)

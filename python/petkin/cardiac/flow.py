@@ -13,7 +13,13 @@ from petkin.cardiac.grid import canonical
 from petkin.cardiac.guide import Guide
 from petkin.cardiac.heart import Heart, find_heart
 from petkin.cardiac.perfusion import Kinetics, Perfusion, fit_perfusion
-from petkin.cardiac.quality import fits_much_better, helps, motion_group, relative_change
+from petkin.cardiac.quality import (
+    AGREEING,
+    is_better_by_every_measure,
+    is_worth_keeping,
+    motion_group,
+    relative_change,
+)
 from petkin.errors import InputError
 from petkin.scan import Scan
 
@@ -80,7 +86,7 @@ def measure_flow(
     shifts : (frames, 3) array_like, optional
         The heart's position in each frame, in RAS mm from any origin, in place of the estimate.
     keep
-        By default the correction is kept only if it makes K1 more certain.
+        By default the correction is kept only if it helps, by the images and by the fits.
     """
     if keep not in ("if-better", "always", "never"):
         raise InputError(f"keep is if-better, always or never, not {keep!r}")
@@ -108,13 +114,22 @@ def measure_flow(
 
     kinetics = kinetics or Kinetics()
     original, shifted = before_and_after(kinetics)
-    kept = helps(original, shifted) if keep == "if-better" else keep == "always"
-    if keep == "if-better" and not kept:
-        # Right blood that is not modelled is a misfit too, and motion can happen to hide it.
-        fuller = before_and_after(
-            Kinetics(kinetics.extraction, heart.ventricle.right_blood is not None)
-        )
-        kept = helps(*fuller) or fits_much_better(*fuller)
+    present, left = heart.motion_left(np.zeros_like(tried)), heart.motion_left(tried)
+    if keep != "if-better":
+        kept = keep == "always"
+    elif left <= AGREEING * present:
+        kept = is_worth_keeping(original, shifted, present - left)
+    else:
+        # Right blood that is not modelled is a misfit too, and wrong shifts can happen to hide it.
+        fuller = Kinetics(kinetics.extraction, heart.ventricle.right_blood is not None)
+        kept = is_better_by_every_measure(*before_and_after(fuller))
+        if not kept:
+            logger.warning(
+                "The given shifts are not used: the images show %.1f mm of motion without them and "
+                "%.1f mm with them, and the fits do not clearly improve.",
+                present,
+                left,
+            )
     if progress is not None:
         progress(1.0)
     return Flow(heart, tried, original, shifted, kept)

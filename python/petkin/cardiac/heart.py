@@ -8,6 +8,7 @@ import numpy as np
 
 from petkin._native import thread_count
 from petkin._types import Floats, Progress
+from petkin.blas import single_threaded_blas
 from petkin.cardiac.candidates import candidate_shells, late_image, mask_shell
 from petkin.cardiac.components import IMAGE_FWHM, Components
 from petkin.cardiac.confidence import doubt
@@ -43,11 +44,20 @@ class Heart:
         """(frames, 3): where the heart is in each frame, in mm from the reference frame."""
         return self.motion.transforms[:, :3, 3]
 
+    def motion_left(self, shifts: Floats) -> float:
+        """The mean motion in mm that the frames with activity show after correction by `shifts`."""
+        left = self.shifts - shifts
+        distances = np.linalg.norm(left - self.late_weights @ left, axis=1)
+        return float(
+            np.average(distances, weights=(self.motion.status != PoseStatus.BORROWED) + 1e-6)
+        )
+
     def placed_in(self, shifts: Floats) -> Ventricle:
         """The ventricle where a series corrected by `shifts` would show it in its late frames."""
         return self.ventricle.moved(self.late_weights @ (self.shifts - shifts))
 
 
+@single_threaded_blas()
 def find_heart(
     scan: Scan,
     guide: Guide | None = None,

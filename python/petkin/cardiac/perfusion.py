@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from petkin._types import Booleans, Floats
+from petkin.blas import single_threaded_blas
 from petkin.blood import Blood
 from petkin.cardiac import polar
 from petkin.cardiac.extraction import RUBIDIUM, Extraction
@@ -121,6 +122,7 @@ def over_regions(values: Floats, weights: Floats | float = 1.0) -> Floats:
     return means.reshape(len(shares), *values.shape[2:])
 
 
+@single_threaded_blas()
 def fit_perfusion(
     scan: Scan,
     ventricle: Ventricle,

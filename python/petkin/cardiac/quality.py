@@ -8,13 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from petkin._types import Floats
+from petkin._types import Booleans, Floats
 from petkin.cardiac.perfusion import Perfusion, over_regions
 from petkin.errors import InputError
 
 #: The mean shift in mm at which each group begins: the middle of the gap or overlap between the
 #: ranges that Saillant et al. found for their groups.
 MOTION_GROUPS = {"none": 0.0, "light": 0.8, "moderate": 1.75, "severe": 4.5}
+#: Shifts agree with the images if they leave under this share of the motion that those show.
+AGREEING = 2 / 3
 #: A log Bayes factor.
 CLEAR_EVIDENCE = 2.0
 
@@ -24,21 +26,35 @@ def relative_change(before: Floats, after: Floats) -> Floats:
     return (after - before) / np.where(before > 0, before, np.nan)
 
 
-def helps(original: Perfusion, corrected: Perfusion) -> bool:
-    """Whether the correction lowers sigma or CV of K1 over the whole myocardium.
+def is_worth_keeping(original: Perfusion, corrected: Perfusion, motion_removed: float) -> bool:
+    """For shifts that agree with the images, and take `motion_removed` mm off the average frame.
 
-    Motion can lower K1, and sigma with it, so sigma alone would turn down some good corrections.
+    Motion can lower K1, and sigma with it, or mimic other kinetics. So one of sigma and CV need
+    fall, and neither if much motion goes and the model does not fit clearly worse.
     """
+    if _falls(original, corrected).any():
+        return True
+    is_large = motion_removed >= MOTION_GROUPS["moderate"]
+    return is_large and _evidence_gained(original, corrected) > -CLEAR_EVIDENCE
+
+
+def is_better_by_every_measure(original: Perfusion, corrected: Perfusion) -> bool:
+    """For shifts that the images do not bear out. Wrong ones often improve a single measure."""
+    return bool(
+        _falls(original, corrected).all() and _evidence_gained(original, corrected) > CLEAR_EVIDENCE
+    )
+
+
+def _falls(original: Perfusion, corrected: Perfusion) -> Booleans:
+    """Whether sigma and CV of K1 fall over the whole myocardium."""
     before, after = ([fitted.sigma[0], fitted.cv[0]] for fitted in (original, corrected))
-    return bool((after < np.nan_to_num(before, nan=np.inf)).any())
+    return np.less(after, np.nan_to_num(before, nan=np.inf))
 
 
-def fits_much_better(original: Perfusion, corrected: Perfusion) -> bool:
-    """Whether the model's evidence rises by `CLEAR_EVIDENCE` in the average sector."""
+def _evidence_gained(original: Perfusion, corrected: Perfusion) -> float:
+    """The log Bayes factor of the average sector. Sampling gives none."""
     before, after = original.sectors.free_energy, corrected.sectors.free_energy
-    if before is None or after is None:
-        return False
-    return bool(over_regions(after - before)[0] > CLEAR_EVIDENCE)
+    return 0.0 if before is None or after is None else float(over_regions(after - before)[0])
 
 
 def motion_group(mean_shift: float) -> str:

@@ -7,14 +7,13 @@ import numpy as np
 from petkin._types import Array, Floats
 from petkin.cardiac.components import find_components
 from petkin.cardiac.evidence import Evidence, weigh
-from petkin.cardiac.grid import cube, details, positions, probe, translated, with_data
+from petkin.cardiac.grid import cube, details, positions, translated, with_data
 from petkin.cardiac.matching import match_in_turn
-from petkin.cardiac.outline import mesh
 from petkin.cardiac.path import most_likely_path
 from petkin.cardiac.phases import Phases
 from petkin.cardiac.shell import Shell
+from petkin.cardiac.window import surroundings, without_lagging_organs
 from petkin.motion.result import PoseStatus
-from petkin.resample import smooth
 from petkin.scan import Scan, Volume
 
 #: Features finer than these steer the first match and the final steps.
@@ -45,7 +44,8 @@ def first_shifts(
     shapes = [details(each, COARSE_DETAIL).data for each in (wall, with_data(wall, cavity))]
     order = np.r_[phases.late, np.arange(phases.late[0])[::-1]]
     coarse = details(coarse, COARSE_DETAIL, threads=threads)
-    shifts, _ = match_in_turn(coarse, order, _window(coarse, shell, late), shapes, threads=threads)
+    window = surroundings(coarse, shell, late)
+    shifts, _ = match_in_turn(coarse, order, window, shapes, threads=threads)
     return shifts[np.argsort(order)]
 
 
@@ -53,13 +53,17 @@ def refine_shifts(
     work: Scan, shell: Shell, late: Volume, shifts: Floats, *, threads: int | None = None
 ) -> Translations:
     """Gauss-Newton steps on all the shifts together."""
-    window = _window(work, shell, late)
+    window = surroundings(work, shell, late)
     for iteration in range(MAX_ITERATIONS):
         if iteration in (0, 2):
             # Broad features pull from farther away, and fine ones are less biased.
             edges = details(work, DETAIL if iteration else COARSE_DETAIL, threads=threads)
             aligned = with_data(work, translated(work, shifts, threads=threads))
             components = find_components(aligned, shell)
+        if iteration == 2:
+            window = without_lagging_organs(
+                window, edges, shell, late, components, shifts, threads=threads
+            )
         frames = with_data(work, translated(edges, shifts, threads=threads))
         evidence = weigh(frames, window, components)
         path, covariance = most_likely_path(shifts, evidence.precision, evidence.pull)
@@ -68,19 +72,6 @@ def refine_shifts(
         if iteration >= 2 and steps.mean() < TOLERANCE:
             break
     return Translations(shifts, covariance, _status(evidence))
-
-
-def _window(grid: Scan, shell: Shell, late: Volume) -> Floats:
-    """Both ventricles and what touches them. Organs farther off need not move with the heart."""
-    points = positions(grid)
-    behind = shell.base - (points - shell.origin) @ shell.axis
-    distance = np.linalg.norm(points - shell.centre, axis=-1)
-    margin = np.minimum(np.minimum(shell.inside(points) + 55, 40 - behind), 85 - distance)
-    # Nor need a hot liver, whose edge would otherwise outweigh the whole heart.
-    heat = with_data(late, smooth(late.data**2, late.affine, 18, threads=1))
-    usual = np.nanmedian(probe(heat, shell.points(*mesh(shell)), interpolation="linear", threads=1))
-    excess = np.fmax(probe(heat, points, interpolation="linear", threads=1) / (1.5 * usual), 1)
-    return np.asarray(np.clip(margin / 15, 0, 1) / excess, np.float32, order="F")
 
 
 def _status(evidence: Evidence) -> Array:

@@ -6,8 +6,9 @@ import argparse
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from threading import Event
+from threading import Event, Lock
 
 from petkin import io
 from petkin._native import thread_count
@@ -36,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--keep-correction",
         choices=["if-better", "always", "never"],
         default="if-better",
-        help="default: only if it lowers the uncertainty of K1",
+        help="default: only if it helps",
     )
     for scan in SCANS:
         group.add_argument(
@@ -115,14 +116,19 @@ def _side_by_side(
     """Share the threads between the scans, since much of one scan's work is serial."""
     workers = min(thread_count(threads), len(names))
     share, over = thread_count(threads) // workers, Event()
+    done, drawing = dict.fromkeys(names, 0.0), Lock()
 
-    def checkpoint(_: float) -> None:
+    def checkpoint(name: str, fraction: float) -> None:
         if over.is_set():
             raise CancelledError
+        with drawing:
+            done[name] = fraction
+            if bar is not None:
+                bar(sum(done.values()) / len(done))
 
-    with ThreadPoolExecutor(workers) as pool:
+    with common.progress_bar("Measuring flow") as bar, ThreadPoolExecutor(workers) as pool:
         try:
-            results = pool.map(lambda name: job(name, share, checkpoint), names)
+            results = pool.map(lambda name: job(name, share, partial(checkpoint, name)), names)
             return dict(zip(names, results, strict=True))
         finally:
             over.set()
@@ -178,9 +184,10 @@ def _summary(flows: dict[str, Flow]) -> str:
         cells = (f"{mid:.2f} ({low:.2f}-{high:.2f})" for mid, low, high in values.T[:4])
         lines.append(f"{name:9}" + "".join(f"{cell:20}" for cell in cells))
     for name, flow in flows.items():
-        change, verdict = flow.quality()["sigma_change"][0], "kept" if flow.kept else "not kept"
+        sigma, cv = (flow.quality()[f"{measure}_change"][0] for measure in ("sigma", "cv"))
+        verdict = "kept" if flow.kept else "not kept"
         lines.append(
             f"{name}: mean shift {flow.mean_shift:.1f} mm (motion group: {flow.motion_group}); "
-            f"correction changes sigma K1 by {change:+.0%} and is {verdict}"
+            f"correction {verdict} (sigma K1 {sigma:+.0%}, CV {cv:+.0%})"
         )
     return "\n".join(line.rstrip() for line in lines)

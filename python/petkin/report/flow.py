@@ -109,7 +109,8 @@ def _add_motion(page: Page, scan: str, flow: Flow) -> None:
         f"{scan.title()}: motion",
         f"The heart moved by {flow.mean_shift:.1f} mm on average "
         f"(motion group: {flow.motion_group}). Correction changes sigma K1 by "
-        f"{quality['sigma_change'][0]:+.0%} and is {verdict}.",
+        f"{quality['sigma_change'][0]:+.0%} and its CV by {quality['cv_change'][0]:+.0%}. "
+        f"It is {verdict}.",
     )
     with page.figure(
         "The heart's position, relative to the reference frame.", height=2.2
