@@ -78,7 +78,7 @@ def main():
     parser.add_argument("--phantoms", nargs="+", choices=PHANTOMS, default=list(PHANTOMS))
     parser.add_argument("--hearts", type=int, default=50, help="of each kind")
     parser.add_argument("--pairs", type=int, default=20, help="how many also have a still twin")
-    parser.add_argument("--first-seed", type=int, default=15000)
+    parser.add_argument("--first-seed", type=int, default=16000)
     parser.add_argument("--verbose", action="store_true", help="print each heart")
     options = parser.parse_args()
     logging.disable(logging.WARNING)

@@ -65,7 +65,8 @@ def plain(seed, *, motion=0.0, organs_move=True, **chosen):
     labels[ellipsoid(own, 0, size) & kept] = 6
 
     time = np.arange(0.05, 360, 0.1)
-    arrival, width = u(9, 16), u(3, 6)
+    bolus = u(9, 16), u(3, 6)
+    arrival, width = chosen.get("bolus", bolus)
 
     def blood(start):
         age = np.maximum(time - start, 0) / width

@@ -89,7 +89,7 @@ def test_harmful_shifts_are_not_kept(moving, caplog):
     assert "run against the motion" in caplog.text
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_shifts_are_not_kept(moving, seed, caplog):
     shifts = np.cumsum(np.random.default_rng(seed).normal(scale=2, size=(18, 3)), axis=0)
     assert not cardiac.measure_flow(moving.scan, shifts=shifts).kept

@@ -54,6 +54,12 @@ def test_a_still_liver_does_not_hold_the_heart_back():
     assert errors.max() < 3
 
 
+@pytest.mark.parametrize(("seed", "bolus"), [(708, (9, 1.2)), (710, (11, 2))])
+def test_the_right_cavity_alone_in_a_frame_is_not_taken_for_the_left(seed, bolus):
+    phantom = plain(seed, motion=8, lead=8, bolus=bolus)
+    assert shift_errors(phantom, cardiac.find_heart(phantom.scan).shifts).max() < 3
+
+
 def test_correction_restores_the_still_scan_and_leaves_that_alone(moving_flow):
     still = cardiac.measure_flow(thorax(501, defect="RCA", noise=0.7).scan)
     expected = territory_K1(still.original)

@@ -1,6 +1,6 @@
 """A first alignment, by trying every shift. It needs no start, and is good to about 2 mm."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -20,12 +20,14 @@ def match_in_turn(
     window: Floats,
     shapes: Sequence[Floats] = (),
     *,
+    is_mistake: Callable[[int, Floats], bool] = lambda frame, step: False,
     threads: int | None = None,
 ) -> tuple[Floats, Floats]:
     """Shift each frame to where a mix of `shapes` and of the frames before it fits best.
 
     `scan` is a `cube`, and `window` weighs its voxels. Without shapes, the first frame of `order`
-    stays in place. Returns the shifts and the aligned frames, both in that order.
+    stays in place. A frame whose step from the one before `is_mistake` does not take it.
+    Returns the shifts and the aligned frames, both in that order.
     """
     matcher = _Matcher(window, scan.affine[0, 0])
     data = _filled(scan.data)
@@ -35,7 +37,9 @@ def match_in_turn(
     for turn, frame in enumerate(order):
         one = Scan(data[..., frame, None], scan.affine, scan.frames[frame : frame + 1])
         if templates := [*shapes, *aligned[-1:]]:
-            shifts[turn] = matcher.best_shift(data[..., frame], templates, shifts[turn - 1])
+            before = shifts[turn - 1]
+            best = matcher.best_shift(data[..., frame], templates, before)
+            shifts[turn] = before if is_mistake(frame, best - before) else best
         aligned.append(_filled(translated(one, shifts[turn, None], threads=threads)[..., 0]))
     return shifts, np.stack(aligned, axis=-1)
 

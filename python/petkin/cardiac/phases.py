@@ -30,6 +30,8 @@ class Phases:
     #: The frames that show the wall, and every frame's share in an image of it.
     late: Array
     late_weights: Floats
+    #: Which frames come before the left heart has filled.
+    early: Booleans
     #: What the first pass adds to each voxel: about 1 in the chambers, 0 in tissue.
     pool: Volume
     #: When the bolus passes each voxel: about 0 in the right heart and 1 in the left.
@@ -67,9 +69,8 @@ def find_phases(scan: Scan, *, threads: int | None = None) -> Phases:
     centre = to_world(affine, np.unravel_index(np.argmax(bulk), bulk.shape))
     weights = np.zeros(len(frames))
     weights[late] = np.sqrt(frames.duration / frames.variance_factor)[late]
-    return Phases(
-        late, weights / weights.sum(), Volume(pool, affine), Volume(lateness, affine), centre
-    )
+    images = Volume(pool, affine), Volume(lateness, affine)
+    return Phases(late, weights / weights.sum(), frames.mid < left, *images, centre)
 
 
 def _halfway(frames: Frames) -> float:

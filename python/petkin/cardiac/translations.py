@@ -22,6 +22,9 @@ MAX_ITERATIONS = 10
 TOLERANCE = 0.08  # mm
 #: A Gauss-Newton step is not trusted beyond this, nor a frame with more than this misfit.
 MAX_STEP, MAX_MISFIT = 6.0, 5.0
+#: Between two early frames, a longer step to the right and forwards is not believed.
+ACROSS_SEPTUM = 22.0  # mm
+TO_RIGHT_HEART = np.sqrt([0.5, 0.5, 0])
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,14 @@ def first_shifts(
     order = np.r_[phases.late, np.arange(phases.late[0])[::-1]]
     coarse = details(coarse, COARSE_DETAIL, threads=threads)
     window = surroundings(coarse, shell, late)
-    shifts, _ = match_in_turn(coarse, order, window, shapes, threads=threads)
+
+    def crosses_septum(frame: int, step: Floats) -> bool:
+        """Alone in its frame, the right cavity looks like the left one after such a step."""
+        return bool(phases.early[frame] and step @ TO_RIGHT_HEART > ACROSS_SEPTUM)
+
+    shifts, _ = match_in_turn(
+        coarse, order, window, shapes, is_mistake=crosses_septum, threads=threads
+    )
     return shifts[np.argsort(order)]
 
 
