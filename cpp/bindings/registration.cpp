@@ -65,11 +65,11 @@ py::list products_of_group(const py::array& frames, const Affine& affine,
     return group_products(group, execution(threads, Py_None));
   }();
   py::list results;
-  for (const auto& [columns, total, blocks, voxels] : found) {
+  for (const auto& [columns, total, blocks, noise] : found) {
     results.append(py::make_tuple(
         Dense<double>({std::ssize(total) / columns, columns}, total.data()),
         Dense<double>({std::ssize(blocks) / (6 * columns), Index{6}, columns}, blocks.data()),
-        voxels));
+        Dense<double>({6, 6}, noise.data())));
   }
   return results;
 }

@@ -1,6 +1,7 @@
 #include "petkin/registration/groupwise.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 
 #include "petkin/registration/runs.hpp"
@@ -90,26 +91,41 @@ PaddedVolume weights_of(std::span<const PaddedVolume> images, const PaddedVolume
   return weights;
 }
 
+/// A component with no signal: the residuals under a curve that changes sign with every frame.
+PaddedVolume noise_of(std::span<const PaddedVolume> residuals) {
+  PaddedVolume noise(residuals[0].shape());
+  const float size = 1 / std::sqrt(static_cast<float>(residuals.size()));
+  for_each_run(noise.shape(), [&](const Shape& run) {
+    Lanes total = 0.0F;
+    for (const PaddedVolume& residual : residuals) total = read(residual, run) - total;
+    write(noise, run, total * size);
+  });
+  noise.mirror_border();
+  return noise;
+}
+
 Products products_of(const Group& group, std::span<const PaddedVolume> images, Index components,
-                     const PaddedVolume& weights, const Chunk& chunk) {
+                     const PaddedVolume& noise, const PaddedVolume& weights, const Chunk& chunk) {
   const Index rows = kDerivatives + components;
   const Index columns = kDerivatives + std::ssize(images);
   const Differences differences(group.frames.to_world);
   const RunTransform lever(Eigen::Translation3d(-Point(group.centre.data())) *
                            to_transform(group.frames.to_world));
-  Products result{columns, std::vector<double>(rows * columns), {}, 0};
-  // One block's values, times the root of their weights.
-  std::vector<std::array<Lanes, kRunsPerBlock>> block(columns);
+  Products result{columns, std::vector<double>(rows * columns), {}, std::vector<double>(36)};
+  // One block's values, and then the noise's derivatives, times the root of their weights.
+  std::vector<std::array<Lanes, kRunsPerBlock>> block(columns + 6);
   Index runs = 0;
 
   const auto add_run = [&](const Shape& run) {
     const Lanes root = sqrt(read(weights, run));
     if (!any(root > 0.0F)) return;
-    result.voxels += sum(select(root > 0.0F, 1.0F, 0.0F));
-    for (Index s = 0; s < 2; ++s) {
-      const Jacobian change = jacobian(differences(images[s], run), lever(run));
-      for (Index a = 0; a < 6; ++a) block[6 * s + a][runs] = root * change[a];
-    }
+    const auto differentiate = [&](const PaddedVolume& image, Index first) {
+      const Jacobian change = jacobian(differences(image, run), lever(run));
+      for (Index a = 0; a < 6; ++a) block[first + a][runs] = root * change[a];
+    };
+    differentiate(images[0], 0);
+    differentiate(images[1], 6);
+    differentiate(noise, columns);
     for (Index c = kDerivatives; c < columns; ++c) {
       block[c][runs] = root * read(images[c - kDerivatives], run);
     }
@@ -125,6 +141,9 @@ Products products_of(const Group& group, std::span<const PaddedVolume> images, I
         result.total[row * columns + column] += product;
         if (row < 6) result.blocks.push_back(product);
       }
+    }
+    for (Index i = 0; i < 36; ++i) {
+      result.noise[i] += sum(dot(block[columns + i / 6], block[columns + i % 6]));
     }
     runs = 0;
   };
@@ -171,6 +190,8 @@ std::vector<Products> group_products(const Group& group, const Execution& execut
   });
 
   const auto window = gaussian(group, 1.5);
+  const std::array noise{noise_of(std::span(fine).last(frames)),
+                         noise_of(std::span(coarse).last(frames))};
   std::vector<Products> results(2 * components);
   parallel_for(2 * components, 1, execution, [&](const Chunk& chunk) {
     const std::span<const PaddedVolume> images = details[chunk.begin / components];
@@ -179,7 +200,7 @@ std::vector<Products> group_products(const Group& group, const Execution& execut
     const auto weights =
         weights_of(images.subspan(searched, residuals ? frames : 1), counted, window);
     results[chunk.begin] = products_of(group, residuals ? images : images.first(components),
-                                       components, weights, chunk);
+                                       components, noise[chunk.begin / components], weights, chunk);
   });
   return results;
 }

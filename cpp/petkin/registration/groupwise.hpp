@@ -39,7 +39,8 @@ struct Products {
   std::vector<double> total;
   /// The first six rows alone, for each block of voxels.
   std::vector<double> blocks;
-  double voxels = 0;
+  /// Six by six: the products of the derivatives of a component that is nothing but noise.
+  std::vector<double> noise;
 };
 
 /// For fine, then for coarse detail: the products under the weights of each component but the

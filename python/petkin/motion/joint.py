@@ -11,6 +11,7 @@ from petkin._native import core, thread_count
 from petkin._types import Floats
 from petkin.motion.evidence import Evidence
 from petkin.motion.head import Head
+from petkin.motion.pose import levers
 
 # The columns of the core's products: six derivatives of each of two components, then the images.
 _DERIVATIVES = 12
@@ -41,22 +42,23 @@ def joint_evidence(
     score = np.zeros((frames, _DERIVATIVES))
     spare = max(frames - count, 1)
     for detail in (products[:count], products[count:]):
-        # A component's gradient counts only as far as it is not noise.
-        total, _, voxels = detail[-1]
-        signal_and_noise = np.diag(total)[_DERIVATIVES:][:2] * spare / max(voxels, 1)
-        trust = np.repeat(1 - 1 / np.maximum(signal_and_noise, 1), 6)
-        for searched, (total, blocks, _) in enumerate(detail, 1):
+        for searched, (total, blocks, noise) in enumerate(detail, 1):
             images = frames if searched == count else 1
             slope = _SLOPE_OF_POOL if searched == count else _SLOPE_OF_ONE
-            used = slope * trust * (np.arange(_DERIVATIVES) < 6 * searched)
+            used = slope * _trust(total, noise) * (np.arange(_DERIVATIVES) < 6 * searched)
             gram, found, variance = _search(total, blocks, searched, images)
             weight = min(images, spare) / (_DEPENDENCE * variance)
-            information[searched] += weight * gram * np.outer(used, used)
+            information[searched] += weight * used.T @ gram @ used
             in_frames = found if searched == count else np.outer(curves[searched], found)
-            score += weight * in_frames * used
+            score += weight * in_frames @ used
 
     # How much of each of the two components each frame holds.
     amounts = np.kron(curves[:2].T[:, None, :], np.eye(6))
+    # In a frame with no signal these amounts are noise too, and would let it jump.
+    lever = levers(head.moments)
+    precision = np.diagonal(amounts @ information[-1] @ amounts.mT, 0, 1, 2) / lever**2
+    sharpness = (precision.mean(axis=1) / 6 * (2 * spacing) ** 2) ** 2
+    amounts *= (sharpness / (1 + sharpness))[:, None, None]
     doubt = np.einsum("rs,rij->risj", np.eye(count), information[-1] - information[:-1])
     return Evidence(
         -np.einsum("kij,kj->ki", amounts, score),
@@ -64,6 +66,22 @@ def joint_evidence(
         np.concatenate([curve[:, None, None] * amounts for curve in curves], axis=2),
         doubt.reshape(count * _DERIVATIVES, -1),
     )
+
+
+def _trust(total: Floats, noise: Floats) -> Floats:
+    """Takes the derivatives to the part of them that is not noise.
+
+    This depends on the direction: a smooth, round head says little about its rotation, whereas
+    noise has edges every way. Taken for signal, they make a pose seem sure and hold it in place.
+    """
+    trust = np.zeros((_DERIVATIVES, _DERIVATIVES))
+    for own in (slice(0, 6), slice(6, 12)):
+        gram = total[own, own] + np.diag(1e-9 * np.diag(total[own, own]) + 1e-12)
+        root = np.linalg.cholesky(gram)
+        whiten = np.linalg.inv(root)
+        share, axes = np.linalg.eigh(whiten @ noise @ whiten.T)
+        trust[own, own] = whiten.T @ axes * np.clip(1 - share, 0, 1) @ axes.T @ root.T
+    return trust
 
 
 def _search(total: Floats, blocks: Floats, first: int, images: int) -> tuple[Floats, Floats, float]:
