@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 from motion import second_phantom
 from scipy.io import loadmat
+from scipy.ndimage import gaussian_filter
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import petkin
 from petkin import Frames, InputError, Scan, estimate_motion
 from petkin.motion import PoseStatus
+from petkin.motion.head import Pyramid
 from petkin.motion.pose import pose_matrix, rms_distance
 from petkin.resample import resample
 
@@ -136,6 +138,39 @@ def test_a_frame_with_motion_within_it_is_flagged(method, caplog):
     assert np.flatnonzero(motion.status == PoseStatus.POOR_MATCH).tolist() == [13]
     assert "frame 13" in caplog.text
     assert np.delete(phantom().error(motion.transforms), 13).max() < 1.5
+
+
+def test_late_frames_are_no_poor_match_for_want_of_a_half_life():
+    scan = phantom(noise=0.15).scan
+    unknown = Frames(scan.frames.start, scan.frames.duration)
+    status = estimate_motion(Scan(scan.data, scan.affine, unknown)).status
+    assert PoseStatus.POOR_MATCH not in status
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_poses_in_heavy_noise_are_not_passed_off_as_good(seed, caplog):
+    noisy = phantom(blocked=True, noise=0.9, seed=seed)
+    motion = estimate_motion(noisy.scan)
+    error = noisy.error(motion.transforms)
+    assert error.max() > 2.5 > error[motion.status == PoseStatus.MEASURED].max()
+    assert (error <= 2.5 * motion.uncertainty + 1e-9).all()
+    assert PoseStatus.UNCERTAIN in motion.status and "too noisy" in caplog.text
+
+
+def test_a_frame_of_noise_alone_stays_with_its_neighbour():
+    def before_arrival(data):
+        data[..., 0] = gaussian_filter(np.random.default_rng(0).normal(size=data.shape[:3]), 1)
+        data[..., 0] *= data[:4, :4, :, 1].std() / data[..., 0].std()
+
+    motion = estimate_motion(changed(before_arrival))
+    assert motion.step[1] < 0.01 and motion.status[0] == PoseStatus.BORROWED
+
+
+def test_voxels_too_large_to_pair_cost_no_more_than_others():
+    fine = phantom(shape=(72, 78, 54), voxel=(3, 3, 3))
+    assert np.linalg.det(Pyramid.of(fine.scan, 1).fine.affine) == pytest.approx(-(4**3))
+    error = fine.error(estimate_motion(fine.scan).transforms)
+    assert error[4:].mean() < MEAN_ERROR["gir"] and error.max() < 1.5
 
 
 def test_a_frame_half_out_of_view_is_still_placed():

@@ -109,5 +109,7 @@ def _region(mask: ArrayLike, scan: Scan, pyramid: Pyramid) -> Image:
 def _warn_of(status: Array) -> None:
     if poor := ", ".join(map(str, np.flatnonzero(status == PoseStatus.POOR_MATCH))):
         logger.warning("frame %s: a poor match to the others, as from motion within a frame", poor)
+    if unsure := ", ".join(map(str, np.flatnonzero(status == PoseStatus.UNCERTAIN))):
+        logger.warning("frame %s: too noisy to place well; see the uncertainty", unsure)
     if np.mean(status == PoseStatus.BORROWED) > 0.5:
         logger.warning("most frames have too few counts to show their own motion")

@@ -1,6 +1,7 @@
 """A scan at the resolution of registration, and where the head lies in it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -16,6 +17,8 @@ from petkin.scan import Scan, Volume
 
 #: In voxels: room for a pose to improve, and for interpolation.
 _MARGIN = 3
+#: The factor by which interpolating must cut the number of voxels.
+_WORTH_INTERPOLATING = 1.5
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Pyramid:
     @classmethod
     def of(cls, scan: Scan, threads: int | None) -> "Pyramid":
         spacing = core.working_spacing(scan.data.shape[:3], scan.affine[:3])
-        fine = shrink(scan.data, scan.affine, spacing, clip_spikes=True, threads=threads)
+        fine = _at_spacing(scan, spacing, threads)
         coarse = shrink(*fine, 2 * spacing, 2.5 * spacing, threads=threads)
         activity = np.nan_to_num(shrink(*coarse, 1e9).data.ravel().astype(float))
         if not activity.max() > 0:
@@ -121,6 +124,24 @@ class Head:
         """The frames on the box, each brought back by its transform."""
         to_source = np.linalg.inv(image.affine) @ transforms @ self.affine
         return resample(image.data, to_source, self.mask.shape, threads=threads)
+
+
+def _at_spacing(scan: Scan, spacing: float, threads: int | None) -> Image:
+    """Average whole voxels; interpolate too where that leaves them much finer than `spacing`."""
+    reduce = partial(shrink, affine=scan.affine, spacing=spacing, clip_spikes=True, threads=threads)
+    first, affine = reduce(scan.data[..., 0])
+    step = np.maximum(spacing / np.linalg.norm(affine[:3, :3], axis=0), 1)
+    if step.prod() < _WORTH_INTERPOLATING:
+        return reduce(scan.data)
+    last = np.subtract(first.shape, 1)
+    shape = (last / step).astype(int) + 1
+    to_source = np.diag([*step, 1])
+    to_source[:3, 3] = (last - (shape - 1) * step) / 2
+    data = np.empty((*shape, len(scan.frames)), np.float32, order="F")
+    for frame in range(len(scan.frames)):
+        smoothed = reduce(scan.data[..., frame], fwhm=spacing / 2).data
+        data[..., frame] = resample(smoothed, to_source, tuple(shape), threads=threads)
+    return Image(data, affine @ to_source)
 
 
 def _from_voxel(affine: Floats, first: Array) -> Floats:

@@ -41,11 +41,14 @@ def joint_evidence(
     information = np.zeros((count + 1, _DERIVATIVES, _DERIVATIVES))
     score = np.zeros((frames, _DERIVATIVES))
     spare = max(frames - count, 1)
+    # The core's sample of noise alternates over the frames, and has lost what the curves explain.
+    kept = max(frames - np.sum((curves @ (-1) ** np.arange(frames)) ** 2), 1) / frames
     for detail in (products[:count], products[count:]):
         for searched, (total, blocks, noise) in enumerate(detail, 1):
             images = frames if searched == count else 1
             slope = _SLOPE_OF_POOL if searched == count else _SLOPE_OF_ONE
-            used = slope * _trust(total, noise) * (np.arange(_DERIVATIVES) < 6 * searched)
+            trust = _trust(total, noise / kept)
+            used = slope * trust * (np.arange(_DERIVATIVES) < 6 * searched)
             gram, found, variance = _search(total, blocks, searched, images)
             weight = min(images, spare) / (_DEPENDENCE * variance)
             information[searched] += weight * used.T @ gram @ used

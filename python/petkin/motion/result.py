@@ -23,6 +23,8 @@ class PoseStatus(IntEnum):
     BORROWED = 1
     #: The frame has counts, but no pose makes it match the others. Look at it.
     POOR_MATCH = 2
+    #: From its own counts, but the scan is too noisy to place it within about 1.3 mm.
+    UNCERTAIN = 3
 
     @property
     def label(self) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from petkin._types import Array, Booleans
+from petkin._types import Array, Booleans, Floats
 from petkin.motion.head import Head, Pyramid
 from petkin.motion.result import PoseStatus
 from petkin.motion.temporal import Path
@@ -14,10 +14,12 @@ _SHARE_OF_SIGNAL = 0.1
 
 
 def pose_status(pyramid: Pyramid, head: Head, path: Path, reference: int) -> Array:
-    borrowed = path.own_error > np.maximum(pyramid.spacing / 3, np.sqrt(2) * path.error)
+    tolerable = pyramid.spacing / 3
+    borrowed = path.own_error > np.maximum(tolerable, np.sqrt(2) * path.error)
     borrowed |= path.own_error > 2 * pyramid.spacing
     borrowed[reference] = False
-    status = np.where(borrowed, PoseStatus.BORROWED, PoseStatus.MEASURED)
+    status = np.where(path.error > tolerable, PoseStatus.UNCERTAIN, PoseStatus.MEASURED)
+    status[borrowed] = PoseStatus.BORROWED
     status[_stands_out(pyramid, head, path)] = PoseStatus.POOR_MATCH
     return status
 
@@ -36,7 +38,15 @@ def _stands_out(pyramid: Pyramid, head: Head, path: Path) -> Booleans:
     products = (curves / size).T @ (curves / size) / len(curves)
     unexplained = np.diag(np.linalg.inv(products + 1e-8 * np.eye(len(size)))) ** -0.5
     over_noise = unexplained * np.sqrt(pyramid.counts[judged])
+    over_noise /= _growth(pyramid.frames.mid[judged], over_noise)
     judged[judged] = (over_noise > _TIMES_THE_NOISE * np.median(over_noise)) & (
         unexplained > _SHARE_OF_SIGNAL
     )
     return judged
+
+
+def _growth(time: Floats, noise: Floats) -> Floats:
+    """The steady rise of noise that an unknown half-life leaves: the median slope of all pairs."""
+    early, late = np.triu_indices(len(time), 1)
+    rate = np.median(np.log(noise[late] / noise[early]) / (time[late] - time[early]))
+    return np.exp(np.clip(rate * (time - time[0]), 0, 10))

@@ -9,13 +9,14 @@ from matplotlib.axes import Axes
 from petkin._types import Array, Floats
 from petkin.motion.result import Motion, PoseStatus
 from petkin.report.page import Page
-from petkin.report.style import BLUE, GREY, RED
+from petkin.report.style import BLUE, GREY, ORANGE, RED
 from petkin.resample import resample, shrink
 from petkin.scan import Scan
 
 _METHODS = {"gir": "Groupwise", "fbf": "Frame by frame", "cardiac": "Cardiac"}
 #: The world axes that run across and up each picture.
 _VIEWS = {"Sagittal": [1, 2], "Axial": [0, 1]}
+_MARKS = {PoseStatus.BORROWED: GREY, PoseStatus.UNCERTAIN: ORANGE, PoseStatus.POOR_MATCH: RED}
 _FRAMES_SHOWN = 8
 _PIXELS = 72
 
@@ -70,7 +71,7 @@ def _add_traces(page: Page, motion: Motion) -> None:
     with page.figure(caption) as figure:
         distance, *parts = figure.subplots(1, 3, sharex=True)
         _trace(distance, motion.displacement, motion.uncertainty, color=BLUE)
-        for status, colour in ((PoseStatus.BORROWED, GREY), (PoseStatus.POOR_MATCH, RED)):
+        for status, colour in _MARKS.items():
             if (marked := motion.status == status).any():
                 at = frame[marked], motion.displacement[marked]
                 distance.plot(*at, "o", color=colour, markersize=6, label=status.label)
