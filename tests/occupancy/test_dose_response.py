@@ -7,7 +7,9 @@ from scipy.optimize import least_squares
 
 from petkin import InputError
 from petkin.cli.main import main
+from petkin.io.occupancy import concentration_units, read_outcomes
 from petkin.occupancy import Emax, ReferenceBinding, TracerMass, TwoSite, fit_occupancy
+from petkin.occupancy.dose_response import _status
 
 FRACTIONS = {"SN": 0.87, "GP": 0.66, "VST": 0.39, "TH": 0.69, "CD": 0.21, "PU": 0.14}
 BASELINES = dict(zip(FRACTIONS, (2.0, 3.3, 3.6, 0.6, 1.7, 2.4), strict=True))
@@ -206,3 +208,67 @@ def test_bad_tables_are_refused_by_name(tmp_path, capsys, spoil, message):
 def test_a_fraction_for_a_region_that_is_not_there_is_refused():
     with pytest.raises(InputError, match="no region NS"):
         fit_occupancy(study(), TwoSite({"NS": 1.0}, "PHNO"))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "Substantia nigra (SN),Globus pallidus (GP),VST (ventral striatum),TH,Caudate (CD),PU",
+        "SN/VTA,Pallidus,NAcc,THA,Nucleus caudatus,Put",
+        "LeftSN,RightPallidum,bilateral VST,Thalamus_both,CaudateL,Putamen R (PU)",
+    ],
+)
+def test_the_preset_knows_regions_as_people_name_them(names):
+    shares = TwoSite(tracer="[11C]-(+)-PHNO").first_site_share(names.split(","))
+    assert list(shares) == list(FRACTIONS.values())
+
+
+@pytest.mark.parametrize("name", ["ventral pallidum", "Caudate+Putamen", "striatum", "ACC"])
+def test_the_preset_does_not_guess(name):
+    with pytest.raises(InputError, match="is not known"):
+        PHNO.first_site_share([name])
+
+
+def test_the_left_and_right_cerebellum_make_one_reference():
+    table = study()
+    scans = table.query("region == 'SN'")
+    left = scans.assign(region="Left-Cerebellum-Cortex", BPND=0.1)
+    right = scans.assign(region="Right-Cerebellum-Cortex", BPND=-0.1)
+    table = pd.concat([table, left, right])
+    np.testing.assert_allclose(ec50(table), [10, 539], rtol=1e-3)
+    table["VT"] = 4 * (1 + table.pop("BPND"))
+    np.testing.assert_allclose(ec50(table), [10, 539], rtol=1e-3)
+
+
+def test_one_subject_gives_that_subjects_ec50():
+    fit = fit_occupancy(study(0.05).query("subject == '03'"), PHNO)
+    assert list(fit.ec50["status"]) == ["identified"] * 2
+    np.testing.assert_allclose(fit.ec50["EC50"], [10, 539], rtol=0.5)
+    assert "that of subject 03" in fit.notes[0]
+
+
+def test_a_region_that_is_named_otherwise_in_one_scan_is_pointed_out():
+    table = study(0.05)
+    table.loc[0, "region"] = "nigra"
+    assert "say nothing of EC50: nigra" in fit_occupancy(table, PHNO).notes[0]
+
+
+def test_a_very_wide_interval_is_not_called_identified():
+    assert _status(0.13, 729) == "not identified: a very wide interval"
+    assert _status(1, 99) == "identified"
+
+
+@pytest.mark.parametrize(
+    ("heading", "unit", "sd"),
+    [
+        ("Concentration (ng/mL)", "ng/mL", "SD"),
+        ("plasma_conc_nM", "nM", "BP_ND_std"),
+        ("conc [mg/kg]", "mg/kg", "sd(BPND)"),
+        ("Drug concentration", None, "BPND_sd"),
+    ],
+)
+def test_headings_as_people_write_them(tmp_path, heading, unit, sd):
+    (tmp_path / "bp.csv").write_text(f"subject,scan,region,{heading},BP_ND,{sd}\n1,a,SN,5,2,0.1")
+    table = read_outcomes(tmp_path / "bp.csv")
+    assert list(table.loc[0, ["concentration", "BPND", "BPND_sd"]]) == [5, 2, 0.1]
+    assert concentration_units(table) == unit

@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", type=Path, metavar="TABLE")
     parser.add_argument(
         "--model",
-        type=str.lower,
+        type=lambda name: name.lower().replace("one-site", "emax"),
         choices=["two-site", "emax", "lassen"],
         required=True,
         help="two receptors, one receptor, or a Lassen plot for each scan",

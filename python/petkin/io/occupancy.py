@@ -1,5 +1,6 @@
 """The tables of an occupancy study: regional outcomes and concentrations in, results out."""
 
+import re
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from typing import Any
@@ -16,8 +17,12 @@ _HEADINGS = {
     "subject": ("subject", "participant_id", "participant", "sub"),
     "scan": ("scan", "session_id", "session", "ses"),
     "region": ("region", "roi", "name"),
-    "concentration": ("concentration", "conc"),
 }
+_CONCENTRATION = re.compile(
+    r"((drug|plasma)[ _-]*){0,2}conc(entration)?[ ._(,-]*"
+    r"((?P<unit>[pnuµμm]?(g|mol)[/_ ]?[md]?l|[pnuµμm]?m)\)?|\[.*\])?",
+    re.IGNORECASE,
+)
 _PER_SCAN = ("concentration", "mass", "hours")
 _OUTCOMES = ("BPND", "BPND_sd", "VT", "VT_sd")
 _UNITS = "concentration_units"
@@ -37,7 +42,7 @@ def read_concentrations(path: str | PathLike[str], needed: Sequence[str]) -> pd.
     """A row for each subject and scan, with the ``line`` of the file that it is on."""
     table = read_table(path)
     for name in needed:
-        table.column(*_HEADINGS.get(name, (name,)))
+        table.column(_heading(table, name) or name)
     return _columns(table, ("subject", "scan"), _PER_SCAN).assign(line=table.lines)
 
 
@@ -57,20 +62,35 @@ def _columns(table: Table, keys: Sequence[str], numbers: tuple[str, ...]) -> pd.
     for key in keys:
         if "" in columns[key]:
             raise table.error(f"there is no {key}", columns[key].index(""))
-    units = None
     for name in numbers:
-        se = name.replace("_sd", "_se")
-        heading = table.find(*_HEADINGS.get(name, (name,)))
-        if heading is None and se != name and table.find(se):
-            raise table.error(
-                f"{se} may be absolute, a fraction or a percentage; give the absolute SD as {name}"
-            )
-        if heading is not None:
+        if heading := _heading(table, name):
             columns[name] = table.numbers(heading, missing=True)
-            units = table.unit(heading) if name == "concentration" else units
     frame = pd.DataFrame(columns)
-    frame.attrs[_UNITS] = units
+    if heading := _heading(table, "concentration"):
+        match = _CONCENTRATION.fullmatch(heading)
+        frame.attrs[_UNITS] = table.unit(heading) or (match and match["unit"])
     return frame
+
+
+def _heading(table: Table, name: str) -> str | None:
+    """The column that holds the numbers `name`, if there is one."""
+    if found := table.find(name):
+        return found
+    if name == "concentration":
+        alike = [heading for heading in table.columns if _CONCENTRATION.fullmatch(heading)]
+        if len(alike) > 1:
+            raise table.error(f"the columns {alike[0]!r} and {alike[1]!r} could both be {name}")
+        return next(iter(alike), None)
+    outcome, is_sd, _ = name.partition("_sd")
+    if not is_sd or not table.find(outcome):
+        return None
+    alone = not (table.find("BPND") and table.find("VT"))
+    found = table.find(f"{outcome}_std", f"sd_{outcome}", *["sd"] * alone)
+    if not found and (se := table.find(f"{outcome}_se")):
+        raise table.error(
+            f"{se} may be absolute, a fraction or a percentage; give the absolute SD as {name}"
+        )
+    return found
 
 
 def write_occupancy(outputs: Outputs, analysis: Analysis, units: str | None) -> None:

@@ -15,21 +15,26 @@ from petkin.errors import InputError
 PHNO_FRACTIONS = {"SN": 0.87, "GP": 0.66, "VST": 0.39, "TH": 0.69, "CD": 0.21, "PU": 0.14}
 
 _SPELLINGS = {
-    "SN": "sn|substantianigra|nigra",
-    "GP": "gp|globuspallidus|pallidum|pal",
-    "VST": "vst|vs|ventralstriatum|(nucleus)?accumbens(area)?",
+    "SN": "(sn|(subst?(antia)?)?nigra)(vta)?",
+    "GP": "gp|(glob(us)?)?pal(l|lidus|lidum)?",
+    "VST": "vst?r?|vent(ral)?str(iatum)?|(n|nucleus)?accumbens(area)?|nacc?",
     "TH": "th|tha|thal|thalamus(proper)?",
-    "CD": "cd|cau|(dorsal)?caudate(nucleus)?",
+    "CD": "cd|cau|caud|(dorsal|nucleus)?caudat(e|us)(nucleus)?",
     "PU": "pu|put|(dorsal)?putamen",
-    "CER": "cer|cb|cbl|cereb|cerebellum(cortex)?|ref|reference",
+    "CER": "cer|cb|cbl|cereb|cerebell(um|ar)(cortex|gm|gr[ae]y(matter)?)?|ref|reference",
 }
+_PHNO = r"[\W_]*(11C|C-?11)?[\W_]*PHNO"
+_SIDE = "left|right|bilateral|both|lh|rh|l|r"
 
 
 def phno_region(name: str) -> str | None:
     """The paper's abbreviation for a region, however it is spelled and whichever side it is on."""
-    words = re.split(r"[\W_]+", name.lower())
-    joined = "".join(word for word in words if word not in {"left", "right", "l", "r", "lh", "rh"})
-    return next((key for key, names in _SPELLINGS.items() if re.fullmatch(names, joined)), None)
+    letters = re.sub(r"[\W_]", "", name.lower())
+    for key, spelling in _SPELLINGS.items():
+        # A name may come twice, as in "Putamen (PU)".
+        if re.fullmatch(f"(({_SIDE})?({spelling})({_SIDE})?){{1,2}}", letters):
+            return key
+    return None
 
 
 @dataclass(frozen=True)
@@ -109,7 +114,7 @@ class TwoSite(Competition):
     tracer: str | None = None
 
     def __post_init__(self) -> None:
-        if self.tracer is not None and self.tracer.upper() != "PHNO":
+        if self.tracer is not None and not re.fullmatch(_PHNO, self.tracer.upper()):
             raise InputError(f"the only tracer with preset fractions is PHNO, not {self.tracer}")
         if self.tracer is None and not self.fractions:
             raise InputError("the two-site model needs a tracer (PHNO) or each region's fraction")

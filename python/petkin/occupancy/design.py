@@ -34,6 +34,9 @@ class Design:
             [name for name in data.regions if name != reference]
         )
         self.concentration = np.nan_to_num(data.per_scan("concentration"))
+        dose = np.where(data.present, self.concentration[..., None], np.nan)
+        #: Whether each ``[subject, region]`` has values at two concentrations.
+        self.compared = np.fmax.reduce(dose, axis=1) > np.fmin.reduce(dose, axis=1)
         self.tracer = self._tracer_over_ed50()
         if model.reference_binding and data.outcome == "VT" and reference is None:
             raise InputError("binding in the reference region needs a reference region")

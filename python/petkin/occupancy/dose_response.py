@@ -16,6 +16,7 @@ from petkin.occupancy.estimation import Estimation
 from petkin.occupancy.measurements import (
     KEYS,
     Measurements,
+    averaged,
     binding_potentials,
     grey_matter,
     require_columns,
@@ -29,12 +30,8 @@ ENDS = np.array([0.025, 0.975])
 DRAWS = 1000
 #: A model is extended when the interval between these leaves out 1.
 TEST = np.array([0.0025, 0.9975])
-_STATUS = {
-    (True, True): "identified",
-    (True, False): "not identified: only a lower bound",
-    (False, True): "not identified: only an upper bound",
-    (False, False): "not identified",
-}
+#: An interval whose ends differ by more than this factor does not identify an EC50.
+WIDEST = 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,7 +110,7 @@ def fit_occupancy(
     ec50 = _ec50_table(fit.design.model, profiles)
     for site, status in zip(ec50["site"], ec50["status"], strict=True):
         if status != "identified":
-            notes.append(f"With these doses the EC50 at {site} is {status}.")
+            notes.append(f"With these doses and subjects, the EC50 at {site} is {status}.")
     for note in notes:
         logger.warning(note)
     return OccupancyFit(
@@ -142,8 +139,10 @@ def _targets(
         select_regions(table, model.fractions)
     if reference is None and isinstance(model, TwoSite) and model.tracer:
         names = set(map(str, table["region"])) - set(model.fractions or ())
-        found = [name for name in names if phno_region(name) == "CER"]
-        reference = found[0] if len(found) == 1 else None
+        found = sorted(name for name in names if phno_region(name) == "CER")
+        reference = " + ".join(found) or None
+        if len(found) > 1:
+            table = averaged(table, found, " + ".join(found))
     if "BPND" not in table and reference and (exclude_above is not None or not weighted):
         table = binding_potentials(table, reference)
     if "BPND" in table:
@@ -161,15 +160,19 @@ def _targets(
 
 
 def _check_doses(design: Design) -> list[str]:
-    data = design.data
-    dose = np.where(data.present, design.concentration[..., None], np.nan)
-    compared = (np.fmax.reduce(dose, axis=1) > np.fmin.reduce(dose, axis=1)).any(axis=1)
-    if not compared.any():
+    if not design.compared.any():
         raise InputError("no subject has values at two concentrations, such as 0 and a dose")
-    lone = [name for name, useful in zip(data.subjects, compared, strict=True) if not useful]
-    if not lone:
-        return []
-    return [f"Subjects measured at one concentration say nothing of EC50: {', '.join(lone)}."]
+    subjects, regions = np.array(design.data.subjects), np.array(design.data.regions)
+    useful = design.compared.any(axis=1)
+    lone = {"Subjects": subjects[~useful], "Regions": regions[~design.compared.any(axis=0)]}
+    notes = [
+        f"{kind} measured at one concentration say nothing of EC50: {', '.join(names)}."
+        for kind, names in lone.items()
+        if len(names)
+    ]
+    if useful.sum() == 1:
+        notes.append(f"The EC50 is that of subject {subjects[useful][0]}; others may differ.")
+    return notes
 
 
 def _estimate(design: Design, weighted: bool, notes: list[str]) -> Estimation:
@@ -208,8 +211,16 @@ def _ec50_table(model: Competition, profiles: list[Profile]) -> pd.DataFrame:
         for extra in profiles[len(model.sites) :]:
             ends, name = extra.quantile(ENDS), model.extra
             row |= {name: extra.estimate, f"{name}_low": max(ends[0], 0), f"{name}_high": ends[1]}
-        rows.append(row | {"status": _STATUS[bool(low > 0), bool(high < np.inf)]})
+        rows.append(row | {"status": _status(low, high)})
     return pd.DataFrame(rows)
+
+
+def _status(low: float, high: float) -> str:
+    if low > 0 and high < np.inf:
+        return "identified" if high <= WIDEST * low else "not identified: a very wide interval"
+    if low > 0:
+        return "not identified: only a lower bound"
+    return "not identified: only an upper bound" if high < np.inf else "not identified"
 
 
 def _with_interval(name: str, best: Floats, draws: list[Floats]) -> dict[str, Floats]:

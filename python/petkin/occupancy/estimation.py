@@ -52,7 +52,8 @@ class Estimation:
         ranges = [(doses.min() - REACH, doses.max() + REACH)] * self._sites
         self.lower, self.upper = np.transpose(ranges + [(0.0, 3.0)] * design.model.extended)
         sd = data.sd / self.scale if weighted and data.sd is not None else None
-        self.noise = Noise(data.shape, sd, learn=weighted)
+        one_subject = design.compared.any(axis=1).sum() == 1
+        self.noise = Noise(data.shape, sd, learn=weighted, one_subject=one_subject)
         self._start()
         if weighted:
             self._find_gross_outliers()

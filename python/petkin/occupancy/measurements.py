@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pandas import DataFrame
+from pandas import DataFrame, concat
 
 from petkin._types import Array, Booleans, Floats
 from petkin.errors import InputError
@@ -145,6 +145,13 @@ def grey_matter(table: DataFrame, notes: list[str], keep: Collection[str | None]
     if other:
         notes.append(f"Not grey matter, so left out unless chosen: {', '.join(other)}.")
     return table[~table["region"].isin(other)]
+
+
+def averaged(table: DataFrame, regions: Collection[str], name: str) -> DataFrame:
+    """The table with these regions, such as a left and a right, replaced by their mean."""
+    parts = table["region"].isin(regions)
+    mean = table[parts].groupby(["subject", "scan"], as_index=False).mean(numeric_only=True)
+    return concat([table[~parts], mean.assign(region=name)], ignore_index=True)
 
 
 def binding_potentials(table: DataFrame, reference: str) -> DataFrame:

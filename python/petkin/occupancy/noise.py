@@ -42,13 +42,18 @@ class Doubt(NamedTuple):
 
 
 class Noise:
-    """Sizes of the errors of values of about 1. Unless `learn`, all have one variance."""
+    """Sizes of the errors of values of about 1. Unless `learn`, all have one variance.
 
-    def __init__(self, shape: tuple[int, int, int], sd: Floats | None, *, learn: bool) -> None:
+    If only `one_subject` bears on EC50, the EC50 is that subject's own.
+    """
+
+    def __init__(
+        self, shape: tuple[int, int, int], sd: Floats | None, *, learn: bool, one_subject: bool
+    ) -> None:
         self.learn = learn
         self._stated = np.zeros(shape) if sd is None else sd**2
         self._own = np.array([1e-3, 1e-2, 0] if sd is None else [1e-4, 1e-4, 1])
-        self._shared = np.full(4, 1e-3)
+        self._shared = np.array([1e-3, 1e-3, 1e-3, 0 if one_subject else 1e-3])
         if not learn:
             self._own, self._shared = np.array([1e-2, 0, 0]), np.zeros(4)
         self._regional = np.ones(shape[2])
