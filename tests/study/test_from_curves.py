@@ -109,6 +109,24 @@ def test_failed_scans_are_reported_and_their_old_results_are_not_used(bids, caps
     assert "sub-01_ses-early" in (bids / "out/group/study_report.html").read_text()
 
 
+@pytest.mark.parametrize(("lost", "status"), [("Left-PU", "check"), ("cerebellum", "failed")])
+def test_a_scan_goes_on_without_a_region_but_not_without_the_reference(bids, lost, status):
+    edit(bids / f"derivatives/petprep/{EARLY}_desc-preproc_seg-gtm_tacs.tsv", lost, "other")
+    edit(bids / "study.toml", '"*-PU"', '"Left-PU", "Right-PU"')
+    run(bids)
+    scan = table(bids, "scans").iloc[0]
+    assert scan["status"] == status
+    assert lost in scan["notes"]
+    assert table(bids, "regions")["region"].value_counts()["PU"] == 5
+    np.testing.assert_allclose(table(bids, "ec50")["EC50"], [10, 539], rtol=0.05)
+
+
+def test_concentrations_find_their_scans_in_any_letter_case(bids):
+    edit(bids / "drug.csv", "1;early;8", "Sub-01;Early;8")
+    run(bids)
+    assert table(bids, "scans")["concentration"][0] == 8
+
+
 def test_an_ec50_that_can_no_longer_be_fitted_is_removed(bids):
     run(bids)
     for blood in bids.glob("sub-*/ses-[el]*/pet/*blood.tsv"):
@@ -149,6 +167,8 @@ def test_participants_can_be_run_apart(bids):
         ("drug.csv", "drugs.csv", "occupancy.concentrations: there is no"),
         ('concentrations = "drug.csv"', "", "occupancy.concentrations"),
         ("", "version = 2", "version: "),
+        ("", 'acquisition.keep_frames = "1:9"', "acquisition.keep_frames: "),
+        ("reference =", "fwhm = [4, 4]\nreference =", "regions.fwhm: give one resolution"),
         ("", 'motion.method = "spm"', "motion.method: "),
         ("", 'motion.method = "gir"', "motion: the study starts from curves"),
         ("", 'model.name = "4TCM"', "model.name: there is no model"),

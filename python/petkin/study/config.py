@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
@@ -11,16 +11,24 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    WrapValidator,
+)
 
 import petkin
 from petkin import io, occupancy
 from petkin.arterial.parent import PARENT_MODELS
 from petkin.errors import InputError
-from petkin.frames import Frames
+from petkin.frames import MAX_FRAMES, Frames
 from petkin.io.faults import decoding
 from petkin.io.text import read_text
-from petkin.io.timing import read_frames
+from petkin.io.timing import chosen_frames, read_frames
 from petkin.io.units import becquerels_per_ml, half_life_of, seconds_per
 from petkin.recipe import Recipe, model_name
 
@@ -56,6 +64,14 @@ def _schedule(frames: str) -> str:
     return frames
 
 
+def _frame_choice(choice: str) -> str:
+    try:
+        chosen_frames(choice, MAX_FRAMES)
+    except InputError:
+        raise InputError(f"{choice!r} is not a list of frames such as 0-20,22,25-") from None
+    return choice
+
+
 def _parent_model(name: str) -> str:
     if name not in PARENT_MODELS:
         raise InputError(f"choose from {', '.join(PARENT_MODELS)}")
@@ -73,6 +89,18 @@ HalfLife = Annotated[
 ]
 
 
+def _one_error(message: str) -> WrapValidator:
+    """In place of an error for each form that a value may take."""
+
+    def validate(value: Any, check: Callable[[Any], Any]) -> Any:
+        try:
+            return check(tuple(value) if isinstance(value, list) else value)
+        except pydantic.ValidationError:
+            raise InputError(message) from None
+
+    return WrapValidator(validate)
+
+
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -84,7 +112,7 @@ class Scans(_Section):
 
 
 class Acquisition(_Section):
-    keep_frames: str | None = None
+    keep_frames: Annotated[str, AfterValidator(_frame_choice)] | None = None
     frames: Annotated[str, AfterValidator(_schedule)] | None = None
     units: ActivityUnit | None = None
     half_life: HalfLife | None = None
@@ -101,7 +129,10 @@ class Regions(_Section):
     labels: Place | None = None
     seg: str | None = None
     align: bool = True
-    fwhm: Resolution | tuple[Resolution, Resolution, Resolution] | None = None
+    fwhm: Annotated[
+        Resolution | tuple[Resolution, Resolution, Resolution] | None,
+        _one_error("give one resolution from 0 to 30 mm, or one for each of the three axes"),
+    ] = None
     reference: str | None = None
     define: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = {}
 
@@ -170,6 +201,8 @@ def read_config(path: str | PathLike[str] | None, dataset: str | PathLike[str]) 
     with io.naming(path):
         with decoding("this is not valid TOML"):
             content = tomllib.loads(read_text(Path(path)))
+        if content.get("version", 1) != 1:
+            raise InputError(f"version: this petkin reads version 1, not {content['version']!r}")
         try:
             # As JSON, strict validation takes a list for a tuple and text for a path.
             config = Config.model_validate_json(

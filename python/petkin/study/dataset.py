@@ -48,8 +48,8 @@ class ScanEntry:
 
     def matches(self, selector: str) -> bool:
         """Whether it has every entity of a name such as ``sub-01_ses-baseline``."""
-        own = {_unpadded(part) for part in self.stem.split("_")}
-        return all(_unpadded(part) in own for part in selector.split("_"))
+        own = {_folded(part) for part in self.stem.split("_")}
+        return all(_folded(part) in own for part in selector.split("_"))
 
     def owns(self, path: Path) -> bool:
         named = scan_entities(path)
@@ -145,9 +145,9 @@ def _stem(entities: Mapping[str, str]) -> str:
     return "_".join(f"{key}-{value}" for key, value in entities.items())
 
 
-def _unpadded(part: str) -> str:
-    """A spreadsheet turns 01 into 1."""
-    return re.sub(r"-0+(?=\d+$)", "-", part)
+def _folded(part: str) -> str:
+    """A spreadsheet turns 01 into 1. BIDS has no labels that differ only in letter case."""
+    return re.sub(r"-0+(?=\d+$)", "-", part.lower())
 
 
 def _is_selected(named: Mapping[str, str], select: Mapping[str, str]) -> bool:

@@ -35,11 +35,11 @@ def concentrations_of(
     table = read_concentrations(path, needed)
     by_subject = defaultdict(list)
     for scan in scans:
-        by_subject[scan.subject.lstrip("0")].append(scan)
+        by_subject[scan.subject.lstrip("0").lower()].append(scan)
     rows: dict[str, int] = {}
     with io.naming(path):
         for row, (subject, name) in enumerate(zip(table["subject"], table["scan"], strict=True)):
-            subject = subject.removeprefix("sub-")
+            subject, name = subject.lower().removeprefix("sub-"), name.lower()
             selector = f"sub-{subject}_{name if re.match('[a-z]+-', name) else f'ses-{name}'}"
             found = [scan for scan in by_subject[subject.lstrip("0")] if scan.matches(selector)]
             line = f"line {table['line'][row]}"

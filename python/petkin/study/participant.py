@@ -109,7 +109,7 @@ def _fit(
     job: Job, out: io.Outputs, table: io.Curves, volumes: Path | None, blood: list[Path]
 ) -> dict[str, Any]:
     config, stem, reference = job.config, job.scan.stem, job.config.regions.reference
-    parts = members(config.regions, table.names)
+    parts = members(config.regions, table.names, strict=False)
     curves, sizes = pooled(parts, table.values, _read_volumes(volumes, table.names))
     names, steps = list(parts), None
     recipe = config.model.recipe(config.blood.delay)

@@ -1,5 +1,6 @@
 """The regions that a study analyses, made from those of an atlas."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
@@ -10,16 +11,30 @@ from petkin.errors import InputError
 from petkin.io.tables import listed
 from petkin.study.config import Regions
 
+logger = logging.getLogger(__name__)
 
-def members(regions: Regions, names: Sequence[str]) -> dict[str, list[int]]:
-    """Which of the atlas's `names` make up each region: those defined, or else each on its own."""
+
+def members(regions: Regions, names: Sequence[str], *, strict: bool = True) -> dict[str, list[int]]:
+    """Which of the atlas's `names` make up each region: those defined, or else each on its own.
+
+    Unless `strict`, a region that lacks a part is left out with a warning, but not the reference.
+    """
     found = {} if regions.define else {name: [index] for index, name in enumerate(names)}
     for region, patterns in regions.define.items():
-        found[region] = sorted({i for each in patterns for i in _matching(region, each, names)})
+        parts = {pattern: _matching(pattern, names) for pattern in patterns}
+        absent = next((pattern for pattern in patterns if not parts[pattern]), None)
+        if absent is None:
+            found[region] = sorted(set().union(*parts.values()))
+        elif strict or region == regions.reference:
+            raise InputError(f"regions.define.{region}: {absent} is none of {listed(list(names))}")
+        else:
+            logger.warning("%s is left out, as this scan has no %s", region, absent)
+    if not found:
+        raise InputError("regions.define: this scan has none of the regions")
     reference = regions.reference
     if reference is not None and reference not in found:
         if reference not in names:
-            known = listed([*regions.define, *names])
+            known = listed(list(dict.fromkeys([*regions.define, *names])))
             raise InputError(f"regions.reference: there is no region {reference} among {known}")
         found[reference] = [names.index(reference)]
     return found
@@ -43,8 +58,5 @@ def pooled(
     return np.array(result), np.array([sizes[rows].sum() for rows in parts.values()])
 
 
-def _matching(region: str, pattern: str, names: Sequence[str]) -> list[int]:
-    found = [i for i, name in enumerate(names) if name == pattern or fnmatchcase(name, pattern)]
-    if not found:
-        raise InputError(f"regions.define.{region}: {pattern} is none of {listed(list(names))}")
-    return found
+def _matching(pattern: str, names: Sequence[str]) -> list[int]:
+    return [i for i, name in enumerate(names) if name == pattern or fnmatchcase(name, pattern)]
