@@ -236,11 +236,13 @@ Registration optimise(Comparison& images, const Affine& start, const RigidOption
   const double by_chance = kChanceVoxels / (1 + images.voxels() * result.overlap);
   const double real = std::max(1 - by_chance / (now.match * now.match), 0.0);
   // Noise in the fixed image adds to the curvature, but not to how the score answers to a nudge.
-  const Twist nudge = unit * spacing / 8;
-  images.sample(transform * motion_about(centre, nudge));
-  const Twist answer = images.linearise(Cost::kLeastSquares).score - now.score;
-  const double share = std::clamp(nudge.dot(answer) / nudge.dot(now.curvature * nudge), 0.0, 1.0);
-  const Matrix6 slope = (real * share * unit).asDiagonal() * now.curvature;
+  Matrix6 answer = Matrix6::Zero();
+  for (int a = 0; a < (options.rotate ? 6 : 3); ++a) {
+    const double nudge = unit[a] * spacing / 8;
+    images.sample(transform * motion_about(centre, nudge * Twist::Unit(a)));
+    answer.col(a) = (images.linearise(Cost::kLeastSquares).score - now.score) / nudge;
+  }
+  const Matrix6 slope = (real / 2 * unit).asDiagonal() * (answer + answer.transpose());
   const auto noise = factorised(in_mm(kBlockDependence * now.scatter));
   for (int a = 0; a < 6; ++a) {
     const Twist row = slope.transpose() * noise.solve(Twist(slope.col(a)));

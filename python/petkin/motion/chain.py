@@ -5,7 +5,7 @@ import numpy as np
 from petkin._types import Floats, Progress
 from petkin.masks import foreground
 from petkin.motion.head import Pyramid
-from petkin.motion.pose import expected_error, position_moments
+from petkin.motion.pose import position_moments, sharpness
 from petkin.motion.reference import well_counted
 from petkin.motion.rigid import Alignment, align
 from petkin.resample import Image, frame_mean, resample, shrink
@@ -39,7 +39,7 @@ def chained_start(pyramid: Pyramid, first: int, progress: Progress | None = None
                 continue
             moving = Image(data[..., frame], affine)
             found = _follow(Image(template, affine), moving, transforms[frame], moments, spacing)
-            if expected_error(found.precision[0], moments) > 2 * spacing:
+            if sharpness(found.precision[0], moments) * 2 * spacing < 1:
                 continue
             transforms[frame] = found.transforms[0]
 

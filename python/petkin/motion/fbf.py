@@ -5,7 +5,7 @@ import numpy as np
 from petkin._types import Floats
 from petkin.motion.evidence import Evidence
 from petkin.motion.head import Head, Pyramid
-from petkin.motion.pose import expected_error
+from petkin.motion.pose import sharpness
 from petkin.motion.rigid import align
 from petkin.motion.temporal import Path, smooth_path
 from petkin.resample import Image, smooth
@@ -44,7 +44,7 @@ def register_frames(
         threads=pyramid.threads,
     )
     # In noise alone the optimiser finds a false match, and finds it with some confidence.
-    lost = (expected_error(found.precision, head.moments) > 2 * pyramid.spacing)[:, None, None]
+    lost = (sharpness(found.precision, head.moments) * 2 * pyramid.spacing < 1)[:, None, None]
     return np.where(lost, start, found.transforms), np.where(lost, 0, found.precision)
 
 

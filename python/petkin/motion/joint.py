@@ -11,7 +11,7 @@ from petkin._native import core, thread_count
 from petkin._types import Floats
 from petkin.motion.evidence import Evidence
 from petkin.motion.head import Head
-from petkin.motion.pose import levers
+from petkin.motion.pose import sharpness
 
 # The columns of the core's products: six derivatives of each of two components, then the images.
 _DERIVATIVES = 12
@@ -58,10 +58,8 @@ def joint_evidence(
     # How much of each of the two components each frame holds.
     amounts = np.kron(curves[:2].T[:, None, :], np.eye(6))
     # In a frame with no signal these amounts are noise too, and would let it jump.
-    lever = levers(head.moments)
-    precision = np.diagonal(amounts @ information[-1] @ amounts.mT, 0, 1, 2) / lever**2
-    sharpness = (precision.mean(axis=1) / 6 * (2 * spacing) ** 2) ** 2
-    amounts *= (sharpness / (1 + sharpness))[:, None, None]
+    odds = (sharpness(amounts @ information[-1] @ amounts.mT, head.moments) * 2 * spacing) ** 4
+    amounts *= (odds / (1 + odds))[:, None, None]
     doubt = np.einsum("rs,rij->risj", np.eye(count), information[-1] - information[:-1])
     return Evidence(
         -np.einsum("kij,kj->ki", amounts, score),

@@ -77,3 +77,14 @@ def expected_error(precision: Floats, moments: Floats) -> Floats:
     lever = levers(moments)
     covariance = np.linalg.inv(precision / np.outer(lever, lever) + 1e-6 * np.eye(6))
     return np.sqrt(np.abs(np.trace(covariance, axis1=-2, axis2=-1)))
+
+
+def sharpness(precision: Floats, moments: Floats) -> Floats:
+    """One over `expected_error`, were the precision shared evenly among the directions.
+
+    It is small only if a frame says little in every direction, not for a round head's rotation.
+    """
+    lever = levers(moments)
+    by_direction = np.abs(np.linalg.eigvalsh(precision / np.outer(lever, lever)))
+    # A single slice is held fast in three directions, which is no sign of counts.
+    return np.sqrt(np.minimum(by_direction.mean(axis=-1), 10 * by_direction[..., 2]) / 6)
