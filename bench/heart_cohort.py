@@ -28,7 +28,8 @@ def analyse(subject, group, options):
         subject=subject,
     )
     kinetics = cardiac.Kinetics(right_ventricle=options.right_ventricle)
-    flow = cardiac.measure_flow(phantom.scan, kinetics=kinetics)
+    shifts = phantom.shifts if options.true_shifts else None
+    flow = cardiac.measure_flow(phantom.scan, kinetics=kinetics, shifts=shifts)
     recovered = cardiac.fit_perfusion(
         phantom.scan,
         flow.heart.ventricle,
@@ -51,6 +52,7 @@ def main():
     parser.add_argument("--scans", type=int, default=10, help="in each group")
     parser.add_argument("--first-subject", type=int, default=7000)
     parser.add_argument("--right-ventricle", action="store_true")
+    parser.add_argument("--true-shifts", action="store_true", help="in place of the estimate")
     parser.add_argument("--report", type=Path, help="where to write the report of `petkin compare`")
     options = parser.parse_args()
 
