@@ -6,6 +6,7 @@ target_compile_features(petkin_bindings PUBLIC cxx_std_20)
 target_compile_options(petkin_bindings PUBLIC -O1)
 target_include_directories(petkin_bindings PUBLIC ${PROJECT_SOURCE_DIR}/cpp)
 target_link_libraries(petkin_bindings PUBLIC pybind11::module)
+target_precompile_headers(petkin_bindings PRIVATE binding.hpp)
 
 foreach(build IN LISTS PETKIN_BUILDS)
   set(module _core_${build})

@@ -132,7 +132,7 @@ bool PaddedVolume::load(const Series& source, Index frame, const Execution& exec
         }
       }
     }
-    int holes = 0;
+    unsigned holes = 0;
     for (Index z = 0; z < nz; ++z) {
       for (Index y = chunk.begin; y < chunk.end; ++y) {
         float* to = row(y, z);
@@ -140,7 +140,7 @@ bool PaddedVolume::load(const Series& source, Index frame, const Execution& exec
           const auto* from = first + y * step[1] + z * step[2];
           for (Index x = 0; x < nx; ++x) to[x] = static_cast<float>(from[x * step[0]]);
         }
-        for (Index x = 0; x < nx; ++x) holes |= static_cast<int>(!std::isfinite(to[x]));
+        for (Index x = 0; x < nx; ++x) holes |= static_cast<unsigned>(!std::isfinite(to[x]));
       }
     }
     if (holes != 0) has_holes = true;

@@ -24,8 +24,9 @@ struct Cells {
                      static_cast<std::int32_t>(below[1][lane]) * row +
                      static_cast<std::int32_t>(below[2][lane]) * slice;
     }
-    std::int32_t apart = 0;
-    for (int lane = 0; lane < kLanes; ++lane) apart |= offset[lane] - lane - offset[0];
+    std::uint32_t apart = 0;
+    for (int lane = 0; lane < kLanes; ++lane)
+      apart |= static_cast<std::uint32_t>(offset[lane] - lane - offset[0]);
     consecutive = apart == 0;
   }
 

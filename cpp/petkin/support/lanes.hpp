@@ -60,6 +60,15 @@ struct Mask {
   return { result }
 #define PETKIN_UNARY(name, op) \
   PETKIN_INLINE Lanes name(const Lanes& a) { PETKIN_EACH_PACKET(simd::op(a.packet[p])); }
+#ifdef __AVX2__
+#define PETKIN_LONG PETKIN_UNARY
+#else
+// Four packets of these at every use would gain nothing and double the time to compile.
+#define PETKIN_LONG(name, op)                                              \
+  [[gnu::noinline, gnu::flatten, gnu::const]] inline Lanes name(Lanes a) { \
+    PETKIN_EACH_PACKET(simd::op(a.packet[p]));                             \
+  }
+#endif
 #define PETKIN_BINARY(Result, name, op)                       \
   PETKIN_INLINE Result name(const Lanes& a, const Lanes& b) { \
     PETKIN_EACH_PACKET(simd::op(a.packet[p], b.packet[p]));   \
@@ -69,11 +78,11 @@ PETKIN_UNARY(operator-, pnegate)
 PETKIN_UNARY(abs, pabs)
 PETKIN_UNARY(sqrt, psqrt)
 PETKIN_UNARY(floor, pfloor)
-PETKIN_UNARY(exp, pexp)
-PETKIN_UNARY(log, plog)
-PETKIN_UNARY(atan, patan)
-PETKIN_UNARY(sin, psin)
-PETKIN_UNARY(cos, pcos)
+PETKIN_LONG(exp, pexp)
+PETKIN_LONG(log, plog)
+PETKIN_LONG(atan, patan)
+PETKIN_LONG(sin, psin)
+PETKIN_LONG(cos, pcos)
 PETKIN_BINARY(Lanes, operator+, padd)
 PETKIN_BINARY(Lanes, operator-, psub)
 PETKIN_BINARY(Lanes, operator*, pmul)
@@ -98,6 +107,7 @@ PETKIN_INLINE Lanes select(const Mask& where, const Lanes& yes, const Lanes& no)
 }
 
 #undef PETKIN_BINARY
+#undef PETKIN_LONG
 #undef PETKIN_UNARY
 #undef PETKIN_EACH_PACKET
 
