@@ -10,6 +10,7 @@ from io_files import DURATION, SIDECAR, START, write_json
 from numpy.testing import assert_allclose, assert_array_equal
 
 from petkin import InputError, io
+from petkin.io import tables
 
 NAMES = ["Left Putamen", "3rd-Ventricle", 'a, "b"; c', "17", "Größe (L)"]
 VALUES = np.random.default_rng(0).normal(500, 900, (5, 5)) * np.logspace(-7, 2, 5)[:, None]
@@ -130,3 +131,11 @@ def test_real_tables_read_as_pandas_reads_them(real_data):
         curves, peer = io.read_tacs(path), pd.read_csv(path, sep="\t")
         assert len(curves.names) == peer.shape[1] - 2 - ("weights" in peer)
         assert_allclose(curves.values, peer[curves.names].T * curves.acquisition.gain, rtol=1e-9)
+
+
+def test_a_first_row_whose_only_number_is_missing_is_data(tmp_path):
+    path = tmp_path / "doses.tsv"
+    path.write_text("subject\tscan\tconcentration\na\tbase\tn/a\na\tdose\t12\n")
+    table = tables.read_table(path)
+    assert list(table.columns) == ["subject", "scan", "concentration"]
+    assert len(table) == 2

@@ -95,9 +95,14 @@ def _header_row(rows: list[list[str]]) -> int:
     if not wordy or any(_is_data(row) for row in rows[wide[0] : wordy[0]]):
         return wide[0]
     row = wordy[0]
-    while row + 1 in wordy and filled[row + 1] >= filled[row]:
+    while row + 1 in wordy and filled[row + 1] >= filled[row] and not _has_gap(rows[row + 1]):
         row += 1
     return row
+
+
+def _has_gap(row: list[str]) -> bool:
+    """A row of data whose only number is missing is not a header."""
+    return any(cell.lower() in MISSING for cell in row if cell)
 
 
 def _is_data(row: list[str]) -> bool:
