@@ -1,7 +1,6 @@
 import json
 
 import nibabel
-import nitransforms
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,8 +38,6 @@ def test_the_table_gives_the_true_motion_and_the_transforms(folder):
     assert ours.status[0] == "borrowed" and set(ours.status[3:]) == {"measured"}
     centre = json.loads((folder / f"out/sub-01_{TABLE}.json").read_text())["RotationCentre"]
     transforms = pose_matrix(ours[list(PARAMETERS)], centre)
-    read = nitransforms.linear.load(folder / f"out/sub-01_{XFM}", fmt="itk").matrix
-    np.testing.assert_allclose(read, transforms, atol=1e-3)
 
     image = nibabel.load(folder / PET)
     points = nibabel.affines.apply_affine(image.affine, np.argwhere(np.ones(image.shape[:3])))
@@ -48,6 +45,10 @@ def test_the_table_gives_the_true_motion_and_the_transforms(folder):
     equation_7 = np.sqrt(np.mean(np.sum((moved - points) ** 2, axis=1)))
     assert ours.image_displacement.iloc[-1] == pytest.approx(equation_7, rel=1e-4)
     assert "Before and after" in (folder / "out/sub-01_desc-hmc_report.html").read_text()
+
+    nitransforms = pytest.importorskip("nitransforms")
+    read = nitransforms.linear.load(folder / f"out/sub-01_{XFM}", fmt="itk").matrix
+    np.testing.assert_allclose(read, transforms, atol=1e-3)
 
 
 def test_itk_corrects_a_frame_as_we_do(folder, tmp_path):

@@ -168,7 +168,8 @@ std::vector<Products> group_products(const Group& group, const Execution& execut
     throw std::invalid_argument("a group takes a mask, a scale a frame, and two or more curves");
   }
   std::array<Volumes, 2> details;
-  auto& [fine, coarse] = details;
+  Volumes& fine = details[0];
+  Volumes& coarse = details[1];
   fine.assign(components + frames, PaddedVolume(shape));
   coarse.assign(components + frames, PaddedVolume({1, 1, 1}));
   parallel_for(frames, 1, execution, [&](const Chunk& chunk) {
@@ -180,7 +181,7 @@ std::vector<Products> group_products(const Group& group, const Execution& execut
   PaddedVolume cover = complete;
   cover.convolve(kernels, kAlone);
   parallel_for(components + frames, 1, execution, [&](const Chunk& chunk) {
-    split_detail(kernels, complete, cover, details[0][chunk.begin], details[1][chunk.begin]);
+    split_detail(kernels, complete, cover, fine[chunk.begin], coarse[chunk.begin]);
   });
   PaddedVolume counted(shape);
   counted.load(dense_series(group.mask.data(), shape), 0, kAlone);
