@@ -46,6 +46,11 @@ class Blood:
         whole = None if whole_blood is None else interpolate_frames(frames, whole_blood)[1]
         return cls(time, parent, whole)
 
+    @property
+    def first_risen(self) -> int:
+        """The index of the first sample at which plasma is above a tenth of its peak."""
+        return int(np.argmax(self.plasma > 0.1 * self.plasma.max()))
+
     def __repr__(self) -> str:
         return f"<Blood: {len(self.time)} samples from {self.time[0]:g} s to {self.time[-1]:g} s>"
 

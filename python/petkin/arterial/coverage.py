@@ -62,7 +62,7 @@ def check_arrival(blood: Blood, frames: Frames, tissue: Floats, delay: float) ->
     """Refuse a `delay` that leaves a high-count curve risen long before its blood."""
     values = np.nan_to_num(tissue)
     risen = frames.end[(values > 0.25 * values.max()) & (frames.start >= 0)]
-    last_low = np.argmax(blood.plasma > 0.1 * blood.plasma.max()) - 1
+    last_low = blood.first_risen - 1
     if len(risen) and last_low >= 0 and risen[0] < blood.time[last_low] + delay - LONGEST_LEAD:
         raise ClockError(
             f"the tissue has the tracer by {risen[0]:g} s, but the blood not until "

@@ -36,7 +36,7 @@ def estimate_delay(model: Any, tac: ArrayLike, weights: ArrayLike | None = None)
     check_frames(model, len(curve))
     given = None if weights is None else np.asarray(weights, dtype=float)
     usable = np.isfinite(curve) & (True if given is None else given > 0)
-    arrival = blood.time[np.argmax(blood.plasma > 0.1 * blood.plasma.max())]
+    arrival = blood.time[blood.first_risen]
     if model.frames.start[0] > arrival + FIRST_PASS or not (curve[usable] > 0).any():
         return 0.0
     early = usable & ((model.frames.start < arrival + EARLY) | (usable.cumsum() <= FEWEST_FRAMES))

@@ -61,9 +61,8 @@ class Pooling:
         correlation = np.clip(likeness / pairs, 0, 0.99)
 
         # Texture must not make neighbours unlike: those that passed would share the voxel's noise.
-        freedom = np.count_nonzero(shapes.whitening) - amounts.shape[1]
         gaps = ((survey.curves[survey.owner] - survey.neighbours) @ to_features) ** 2
-        typical = np.median(gaps * (freedom / squares)[:, None], axis=0) / MEDIAN_SQUARE
+        typical = np.median(gaps * (shapes.freedom / squares)[:, None], axis=0) / MEDIAN_SQUARE
         scales = np.maximum(typical + correlation[survey.axes].mean(), 1) ** -0.5
         centres = group_means(survey.curves, survey.labels) @ to_features * scales
         return cls(shapes.whitening, components, centres, correlation, scales)

@@ -42,8 +42,12 @@ class Shapes:
     def variance(self, curves: Floats) -> Floats:
         """Of the noise in each whitened curve, and so in each of its amounts."""
         residuals = self.residuals(curves)
-        freedom = np.count_nonzero(self.whitening) - self.basis.shape[1]
-        return np.vecdot(residuals, residuals) / freedom
+        return np.vecdot(residuals, residuals) / self.freedom
+
+    @property
+    def freedom(self) -> int:
+        """Of a curve's residuals."""
+        return int(np.count_nonzero(self.whitening)) - self.basis.shape[1]
 
     @property
     def remainder(self) -> Floats:

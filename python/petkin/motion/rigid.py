@@ -69,7 +69,7 @@ def move_labels(
     labels: Volume, transform: Floats, fixed: Volume | Scan, *, threads: int | None = None
 ) -> Volume:
     """Bring labels from the moving image's space onto the grid of `fixed`, by nearest voxel."""
-    to_source = np.linalg.inv(labels.affine) @ transform @ fixed.affine
+    to_source = _to_source(labels, transform, fixed)
     moved = resample_labels(labels.data, to_source, fixed.data.shape[:3], threads=threads)
     return Volume(moved, fixed.affine)
 
@@ -78,9 +78,14 @@ def move_image(
     image: Volume, transform: Floats, fixed: Volume | Scan, *, threads: int | None = None
 ) -> Volume:
     """As `move_labels`, for intensities: cubic, and NaN where the image does not reach."""
-    to_source = np.linalg.inv(image.affine) @ transform @ fixed.affine
+    to_source = _to_source(image, transform, fixed)
     moved = resample(image.data, to_source, fixed.data.shape[:3], threads=threads)
     return Volume(moved, fixed.affine)
+
+
+def _to_source(moving: Volume, transform: Floats, fixed: Volume | Scan) -> Floats:
+    """From the fixed image's voxel indices to the moving image's."""
+    return np.linalg.inv(moving.affine) @ transform @ fixed.affine
 
 
 def align(
